@@ -2,7 +2,7 @@
 """Times `cstrace check` beside OpenCSD on snapshots, and prints the ratios.
 
 cstrace is timed as a whole process, and OpenCSD by its decode loop alone. It needs a C compiler
-and OpenCSD's development files. Without a snapshot it makes one of a random program.
+and OpenCSD's development files. Without a snapshot it makes one of each hard shape of trace.
 """
 
 import argparse
@@ -93,6 +93,8 @@ def main() -> None:
     parser.add_argument("snapshots", type=Path, nargs="*")
     parser.add_argument("--cstrace", type=Path, help="the command to time (default: build it)")
     parser.add_argument("--runs", type=int, default=11, help="how many runs each median is of")
+    parser.add_argument("--path", type=Path, help="the capture whose path the shapes trace (default: a random one)")
+    parser.add_argument("--megabytes", type=int, default=32, help="the size of each shape")
     args = parser.parse_args()
     cargo = ["--quiet", "--release", "--manifest-path", ROOT / "Cargo.toml"]
     if not args.cstrace:
@@ -101,12 +103,14 @@ def main() -> None:
     threads = sorted({1, os.cpu_count() or 1})
 
     with tempfile.TemporaryDirectory() as scratch:
-        peer, random = Path(scratch, "opencsd_count"), Path(scratch, "random program")
+        peer, shapes = Path(scratch, "opencsd_count"), Path(scratch, "shapes")
         output("cc", "-O2", ROOT / "bench/opencsd_count.c", "-lopencsd_c_api", "-o", peer)
         if not args.snapshots:
-            output("cargo", "run", *cargo, "-p", "cstrace-encode", "--example", "random_snapshot", random)
+            path = [args.path] if args.path else []
+            output("cargo", "run", *cargo, "--example", "shapes", shapes, args.megabytes, *path)
+        snapshots = args.snapshots or sorted(shapes.iterdir())
         print(f"{'':20} {'OpenCSD':>20}" + "".join(f"{f'{count} thread(s)':>21}" for count in threads))
-        rows = [compare(peer, cstrace, folder.resolve(), threads, args.runs) for folder in args.snapshots or [random]]
+        rows = [compare(peer, cstrace, folder.resolve(), threads, args.runs) for folder in snapshots]
     means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
     print(f"{'geometric mean':41}" + "".join(f"{mean:20.1f}x" for mean in means))
 

@@ -1,0 +1,74 @@
+//! Writes a snapshot for each hard shape of ETMv4 trace: `shapes FOLDER [MEGABYTES [CAPTURE]]`.
+//!
+//! Most shapes trace one path in different ways. It is that of `CAPTURE`, or else of a random
+//! program.
+
+mod paths;
+
+use std::error::Error;
+use std::path::PathBuf;
+
+use cstrace::encode::containers::snapshot::{self, Buffer, Core, Format};
+use cstrace::encode::etm4::{self, Config};
+use cstrace::encode::frames::Formatter;
+use paths::Path;
+
+const PLAIN: Config = Config { sync_waits_for_atom: true, ..Config::ETM4 };
+const RETURN_STACK: Config = Config { return_stack: true, ..PLAIN };
+
+/// What a source adds to a shared buffer before the next has its turn.
+const BURST: usize = 32;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = std::env::args().skip(1);
+    let folder = PathBuf::from(arguments.next().ok_or("name a folder")?);
+    let bytes = arguments.next().map_or(Ok(32), |text| text.parse::<usize>())? << 20;
+    let path = arguments.next().map_or_else(|| Ok(Path::random()), Path::of_capture)?;
+
+    let write = |name: &str, path: &Path, config: Config, sources: u8| {
+        // Without a seed, a trace unit never guesses wrong.
+        let seed = (config.max_speculation > 0).then_some(1);
+        let once = etm4::encode(&config, &path.steps, seed);
+        let stream: Vec<u8> = once.into_iter().cycle().take(bytes).collect();
+        let buffer = share_out(&stream, path, config, sources);
+        std::fs::create_dir_all(folder.join(name))?;
+        let mut files = snapshot::files(&[buffer]).into_iter();
+        files.try_for_each(|(file, bytes)| std::fs::write(folder.join(name).join(file), bytes))
+    };
+    let timed = Config { timestamps: true, cycle_threshold: Some(256), ..PLAIN };
+    write("plain", &path, PLAIN, 1)?;
+    write("return-stack", &path, RETURN_STACK, 1)?;
+    write("cycle-accurate", &path, Config { cycle_threshold: Some(4), ..PLAIN }, 1)?;
+    write("branch-broadcast", &path, Config { branch_broadcast: true, ..PLAIN }, 1)?;
+    write("deep-speculation", &path, Config { max_speculation: 78, ..PLAIN }, 1)?;
+    write("dense-timestamps", &path.with_timestamps(64), timed, 1)?;
+    write("system-calls", &path.with_system_calls(300), Config { context_id: true, ..PLAIN }, 1)?;
+    write("filtered", &path.with_filter(300), PLAIN, 1)?;
+    write("64-sources", &path, PLAIN, 64)?;
+    write("million-blocks", &Path::million_blocks(), PLAIN, 1)?;
+    write("deep-recursion", &Path::recursion(10_000), RETURN_STACK, 1)?;
+    Ok(())
+}
+
+/// A buffer in which each of `sources` has its own part of `stream`.
+fn share_out(stream: &[u8], path: &Path, config: Config, sources: u8) -> Buffer {
+    const ASYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
+    let sync_points = |part: &[u8]| -> Vec<usize> {
+        part.windows(ASYNC.len()).enumerate().filter(|it| it.1 == ASYNC).map(|it| it.0).collect()
+    };
+    let whole_periods = |part| match sync_points(part)[..] {
+        [first, .., last] => first..last,
+        _ => 0..0,
+    };
+    let parts = stream.chunks_exact(stream.len() / usize::from(sources));
+    let mut bursts: Vec<_> = parts.map(|part| part[whole_periods(part)].chunks(BURST)).collect();
+    let mut formatter = Formatter::new();
+    while bursts.iter().any(|bursts| bursts.len() > 0) {
+        for (bursts, id) in bursts.iter_mut().zip(config.trace_id..) {
+            formatter.push(id, bursts.next().unwrap_or_default());
+        }
+    }
+    let core = |trace_id| Core::etm4(&Config { trace_id, ..config }, path.code.clone());
+    let cores = (config.trace_id..).take(sources.into()).map(core).collect();
+    Buffer { format: Format::Coresight, bytes: formatter.finish(), cores }
+}
