@@ -17,6 +17,7 @@ mod raw;
 mod registers;
 mod snapshot;
 mod source;
+mod stop;
 
 pub use buffer::{Buffer, BufferId, Layout};
 pub use bundle::Packed;
@@ -32,3 +33,4 @@ pub use perf::{
 };
 pub use raw::{ProtocolOption, RawOptions, RegisterOption, Unit};
 pub use source::{Protocol, Source, SourceId, parse_trace_id};
+pub use stop::Stop;

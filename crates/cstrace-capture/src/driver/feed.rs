@@ -8,7 +8,7 @@ use cstrace_decode::frames::{Deformatter, FrameSink, Marker};
 
 use super::Undecoded;
 use super::segment::{Mark, Segment};
-use crate::{BufferId, Capture, Layout, Protocol, Result, SourceId, Stream};
+use crate::{BufferId, Capture, Layout, Protocol, Result, SourceId, Stop, Stream};
 
 /// Frames are read in pieces that stay in a core's cache.
 const PIECE: usize = 64 << 10;
@@ -28,6 +28,7 @@ pub(super) struct Feed<'a> {
     deformatter: Option<Deformatter>,
     piece: Vec<u8>,
     router: Router<'a>,
+    stop: Option<Stop>,
 }
 
 impl<'a> Feed<'a> {
@@ -44,7 +45,8 @@ impl<'a> Feed<'a> {
             spare: Vec::new(),
             undecoded: Undecoded::default(),
         };
-        Self { end: buffers.end, offset: 0, deformatter: None, piece: Vec::new(), router }
+        let stop = Stop::current();
+        Self { end: buffers.end, offset: 0, deformatter: None, piece: Vec::new(), router, stop }
     }
 
     /// The next segments, together about as large as a full one. Empty at the end.
@@ -65,6 +67,7 @@ impl<'a> Feed<'a> {
 
     fn read(&mut self) -> Result<()> {
         let router = &mut self.router;
+        self.stop.as_ref().map_or(Ok(()), |stop| stop.check(router.capture.path()))?;
         let buffer = router.capture.buffer(router.buffer);
         if self.offset == 0 {
             self.deformatter = buffer.layout.deformatter();

@@ -123,3 +123,24 @@ fn a_file_that_shrinks_is_an_error() {
     let result = capture.decode(&on(3, 512), |_| Vec::new(), |_, _| Ok::<(), Error>(()));
     assert!(result.unwrap_err().to_string().ends_with("trace_0.bin: shrank while being read"));
 }
+
+#[test]
+fn a_stop_ends_the_decodes_that_it_covers() {
+    let (core, bytes) = core(1, 0x10, 50_000, |config| config);
+    let segments = bytes.len() / 100;
+    let bytes = frames::format(0x10, &bytes);
+    let folder = Folder::new(&[Buffer { format: Format::Coresight, bytes, cores: vec![core] }]);
+    let capture = folder.open().unwrap();
+    for threads in [1, 3] {
+        let (stop, mut merged) = (cstrace_capture::Stop::default(), 0);
+        let merge = |_, _| {
+            merged += 1;
+            stop.request();
+            Ok::<_, Error>(())
+        };
+        let stopped = stop.during(|| capture.decode(&on(threads, 100), |_| Vec::new(), merge));
+        assert_eq!(stopped.unwrap_err().cause, "decoding was stopped");
+        assert!(merged <= 16 && segments > 32, "{merged} of {segments}");
+        assert!(!decode(&capture, &on(threads, 100)).0.is_empty());
+    }
+}
