@@ -54,7 +54,10 @@
 //! | [`encode`] | the inverse of decoding, for tests |
 
 pub mod demo;
+pub mod options;
 pub mod output;
+pub mod profiles;
+pub mod verdict;
 
 pub use cstrace_analysis as analysis;
 pub use cstrace_capture as capture;

@@ -1,17 +1,18 @@
 //! `cstrace export`
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use cstrace::analysis::counts::{BinaryId, Counted, Counts, Linking};
+use cstrace::analysis::counts::{BinaryId, Counted, Counts};
 use cstrace::analysis::export::lcov::Coverage;
 use cstrace::analysis::export::{self, Profile, SymbolsById};
 use cstrace::analysis::samples::Itrace;
 use cstrace::analysis::stacks::{self, Pruning, Scope, Timeline};
 use cstrace::analysis::symbols::Symbolizer;
 use cstrace::capture::FileId;
-use cstrace::output::{Closed, Inputs};
+use cstrace::output::Inputs;
+use cstrace::profiles::Vmlinux;
 use cstrace::{Capture, Error};
 
 use crate::filters::Filters;
@@ -107,15 +108,6 @@ impl Args {
             false => Ok(()),
         }
     }
-
-    fn make_folder(&self) -> Result<(), Error> {
-        std::fs::create_dir_all(&self.output).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => {
-                Error::new(&self.output, "is not a folder, which this format needs")
-            }
-            _ => Error::new(&self.output, error),
-        })
-    }
 }
 
 /// The sum of all the captures.
@@ -133,21 +125,11 @@ impl Sum {
         let (mut sum, open) = (Self::default(), args.input.open_options()?);
         let (options, filter) = (args.input.decode_options(), args.filters.filter());
         let paths = [args.input.path()].into_iter().chain(args.more.iter().map(PathBuf::as_path));
-        let mut vmlinux = Vec::new();
+        let mut vmlinux = Vmlinux::new(open.vmlinux.as_deref().filter(|_| !for_symbols));
         for path in paths {
             let capture = args.input.open_at(path, &open)?;
             let mut counted = Counted::run(&capture, &options, &filter)?;
-            if let Some(path) = open.vmlinux.as_deref()
-                && !for_symbols
-                && counted.has_live_kernel(&capture)
-            {
-                if vmlinux.is_empty() {
-                    vmlinux = std::fs::read(path).map_err(|error| Error::new(path, error))?;
-                    sum.inputs.add(path);
-                }
-                let relinked = counted.relink_kernel(&capture, &path.to_string_lossy(), &vmlinux);
-                relinked.map_err(|why| Error::new(path, why))?;
-            }
+            vmlinux.relink(&mut counted, &capture, &mut sum.inputs)?;
             let Counted { counts, mut files, losses } = counted;
             let empty = counts.binaries().is_empty().then(|| args.filters.why_empty());
             // Among many captures, one that is empty or lossy is named, and the rest still count.
@@ -186,18 +168,10 @@ impl Sum {
 fn profiles(args: &Args, format: Profile) -> Result<(), Failure> {
     args.no_stdout("a folder")?;
     let Sum { counts, inputs, .. } = Sum::of(args, false)?;
-    args.make_folder()?;
-    let mut files = Vec::new();
-    for (id, name) in export::file_names(&counts) {
-        let path = args.output.join(&name);
-        files.push(output::prepare(&path, &inputs, |out| Ok(format.write(&counts, id, out)?))?);
-        if counts.binaries()[id].linking == Linking::None {
-            text::warn(format!(
-                "{name} has offsets in raw code: a compiler needs the ELF file, given with --elf or --vmlinux"
-            ));
-        }
-    }
-    Ok(files.into_iter().try_for_each(Closed::publish)?)
+    output::watch_signals();
+    let written = cstrace::profiles::write(&counts, format, &args.output, &inputs)?;
+    written.into_iter().filter_map(|file| file.warning).for_each(text::warn);
+    Ok(())
 }
 
 fn lcov(args: &Args, stdout: &mut dyn Write) -> Result<(), Failure> {
@@ -214,11 +188,12 @@ fn lcov(args: &Args, stdout: &mut dyn Write) -> Result<(), Failure> {
 
 #[cfg(feature = "parquet")]
 fn parquet(args: &Args) -> Result<(), Failure> {
+    use cstrace::output::Closed;
     use export::parquet::{edges, ranges};
 
     args.no_stdout("a folder")?;
     let sum = Sum::of(args, true)?;
-    args.make_folder()?;
+    cstrace::profiles::make_folder(&args.output)?;
     sum.with_symbols(|symbols, inputs| {
         let path = |name| args.output.join(name);
         let files = [

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use cstrace::analysis::ordered::{Filter, TimeWindow};
+use cstrace::options::cpus;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -37,17 +38,6 @@ impl Filters {
 
     /// What to say when no instruction was decoded.
     pub fn why_empty(&self) -> &'static str {
-        match self.filter().is_empty() {
-            true => "its trace reports no execution",
-            false => "no execution passes the filters",
-        }
-    }
-}
-
-fn cpus(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
-    let (first, last) = text.split_once('-').unwrap_or((text, text));
-    match (first.parse(), last.parse()) {
-        (Ok(first), Ok(last)) if first <= last => Ok(first..=last),
-        _ => Err("write a number, or a range such as 4-7"),
+        cstrace::verdict::why_empty(&self.filter())
     }
 }

@@ -4,13 +4,10 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use cstrace::capture::ElfOption;
-use cstrace::{Capture, DecodeOptions, Error, OpenOptions};
+use cstrace::{Capture, DecodeOptions, Error, OpenOptions, options};
 
 use crate::raw::Raw;
 use crate::text;
-
-/// A thread keeps a cache of its own, and more than this cannot be fed.
-const MOST_THREADS: usize = 256;
 
 #[derive(clap::Args, Default)]
 pub struct Input {
@@ -55,26 +52,15 @@ impl Input {
     }
 
     pub fn open_options(&self) -> Result<OpenOptions, Error> {
-        for (folder, option) in [(&self.symfs, "--symfs"), (&self.buildid_dir, "--buildid-dir")] {
-            if let Some(folder) = folder.as_deref().filter(|folder| !folder.is_dir()) {
-                return Err(Error::new(folder, format!("is not a folder, which {option} needs")));
-            }
-        }
-        if let Some(vmlinux) = self.vmlinux.as_deref().filter(|vmlinux| !vmlinux.is_file()) {
-            return Err(Error::new(vmlinux, "is not a file, which --vmlinux needs"));
-        }
-        let own_cache = || Some(std::env::home_dir()?.join(".debug"));
-        Ok(OpenOptions {
+        options::complete(OpenOptions {
             symfs: self.symfs.clone(),
             elfs: self.elf.clone(),
-            buildid_dir: self.buildid_dir.clone().or_else(own_cache),
-            #[cfg(feature = "debuginfod")]
-            debuginfod: cstrace::capture::Debuginfod::from_environment(),
+            buildid_dir: self.buildid_dir.clone(),
             vmlinux: self.vmlinux.clone(),
             guest_vmlinux: self.guest_vmlinux.clone(),
             trust_timestamps: self.trust_timestamps,
             raw: self.raw.options(),
-            live: false,
+            ..OpenOptions::default()
         })
     }
 
@@ -93,10 +79,6 @@ impl Input {
     }
 
     pub fn decode_options(&self) -> DecodeOptions {
-        let options = DecodeOptions::default();
-        DecodeOptions {
-            threads: self.threads.map_or(options.threads, usize::from).min(MOST_THREADS),
-            ..options
-        }
+        options::with_threads(self.threads)
     }
 }

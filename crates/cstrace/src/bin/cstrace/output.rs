@@ -28,8 +28,7 @@ pub fn prepare(
     inputs: &Inputs,
     fill: impl FnOnce(&mut OutputFile) -> Result<(), Failure>,
 ) -> Result<Closed, Failure> {
-    #[cfg(unix)]
-    signals::watch();
+    watch_signals();
     let mut file = OutputFile::create(path, inputs)?;
     match fill(&mut file) {
         Ok(()) => Ok(file.close()?),
@@ -38,6 +37,12 @@ pub fn prepare(
         }
         Err(failure) => Err(failure),
     }
+}
+
+/// Must come before the first file is made.
+pub fn watch_signals() {
+    #[cfg(unix)]
+    signals::watch();
 }
 
 #[cfg(unix)]

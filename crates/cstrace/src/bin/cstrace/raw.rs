@@ -1,7 +1,7 @@
 //! The options that describe a raw file.
 
-use cstrace::capture::{Layout, ProtocolOption, RawOptions, RegisterOption};
-use cstrace::decode::frames::Framing;
+use cstrace::capture::{ProtocolOption, RawOptions, RegisterOption};
+use cstrace::options::{self, Packing};
 
 const HEADING: &str = "Raw trace";
 
@@ -27,35 +27,13 @@ pub struct Raw {
     aligned: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Packing {
-    /// One source, with no formatter frames
-    None,
-    /// Frames with no sync, from which bytes may be missing
-    Swo,
-    /// Frames from the first byte, as in an ETB, ETF or ETR
-    Memory,
-    /// Frames with sync packets, from a parallel trace port
-    Port,
-    /// A trace port as a DSTREAM probe stores it
-    Dstream,
-}
-
 impl Raw {
     pub fn options(&self) -> RawOptions {
-        let unsynced = Layout::Framed(Framing::Unsynced { first: self.first_frame });
-        let layout = self.framing.map(|packing| match packing {
-            Packing::None => Layout::Raw,
-            Packing::Swo => unsynced,
-            Packing::Memory => Layout::Framed(Framing::Memory),
-            Packing::Port => Layout::Framed(Framing::Port),
-            Packing::Dstream => Layout::Framed(Framing::Dstream),
-        });
         RawOptions {
             core: self.core.clone(),
             protocols: self.protocol.clone(),
             registers: self.registers.clone(),
-            layout: layout.or(self.first_frame.map(|_| unsynced)),
+            layout: options::layout(self.framing, self.first_frame),
             starts_aligned: self.aligned,
         }
     }
