@@ -68,7 +68,9 @@ fn share_out(stream: &[u8], path: &Path, config: Config, sources: u8) -> Buffer 
             formatter.push(id, bursts.next().unwrap_or_default());
         }
     }
-    let core = |trace_id| Core::etm4(&Config { trace_id, ..config }, path.code.clone());
+    // Every core sees the first one's memory.
+    let mut code = path.code.clone();
+    let core = |trace_id| Core::etm4(&Config { trace_id, ..config }, std::mem::take(&mut code));
     let cores = (config.trace_id..).take(sources.into()).map(core).collect();
     Buffer { format: Format::Coresight, bytes: formatter.finish(), cores }
 }
