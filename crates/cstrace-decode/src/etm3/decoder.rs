@@ -3,7 +3,7 @@
 use super::interpreter::cycle_count;
 use super::replay::{self, Rest};
 use super::{Config, Interpreter, Packet, Parser};
-use crate::flow::{Element, Pattern};
+use crate::flow::Element;
 use crate::{BlockCache, Cause, Event, Input, Memory, Policy, Sink};
 
 /// Turns one source's bytes into [`Event`]s. They do not depend on where the input is cut.
@@ -102,14 +102,7 @@ impl Decoder {
         flow.on_track(cache, sink, |track, sink| {
             rest = replay::replay(config, track, input, &mut history.target, sink);
         });
-        let rest = rest?;
-        if let Some(pattern) = Pattern::of(rest.atoms)
-            && !rest.atoms.is_empty()
-            && sink.takes_summaries()
-        {
-            flow.learn_stride(cache, pattern);
-        }
-        Some(rest)
+        rest
     }
 
     fn queue(&mut self, Rest { offset, atoms, cycles, address }: Rest) {

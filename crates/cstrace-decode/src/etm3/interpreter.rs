@@ -91,7 +91,7 @@ impl Interpreter {
             let Some((offset, element)) = self.queue.pop_front_if(|_| is_ready) else {
                 return true;
             };
-            if Walker::apply(&mut self.flow, cache, sink, offset, element) {
+            if Walker::apply(&mut self.flow, cache, sink, offset, &element) {
                 self.queue.retain(|(_, element)| *element == Element::End);
                 self.await_sync();
             }

@@ -1,10 +1,9 @@
 //! The parser and the interpreter in one loop.
 
-use super::address::Form;
 use super::grammar::{self, History};
 use super::{Config, Input, Interpreter, Packet, Parser};
 use crate::aligned::Reader;
-use crate::flow::{Pattern, Track};
+use crate::flow::Track;
 use crate::parse::window;
 use crate::{Atoms, BlockCache, Cause, Event, Memory, Policy, Sink};
 
@@ -47,15 +46,48 @@ impl Decoder {
         sink: &mut S,
     ) -> usize {
         let mut input = Input { bytes, offset: self.offset };
-        while self.interpreter.drain(cache, sink) {
+        while self.interpreter.drain_quickly(cache, sink) {
             let cycle_counts = !self.report_with_p0;
-            if !self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink) {
+            if !self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink)
+                && !self.gather(&mut input)
+            {
                 let Some(parsed) = self.parser.next(&mut input) else { break };
                 self.interpreter.packet(parsed.offset, parsed.packet);
             }
         }
         self.offset = input.offset;
         bytes.len() - input.bytes.len()
+    }
+
+    /// Takes sound packets for as long as the interpreter wants more. Returns whether it took any.
+    fn gather(&mut self, input: &mut Input<'_>) -> bool {
+        let Some((config, history)) = self.parser.0.at_header() else { return false };
+        let (interpreter, mut at) = (&mut self.interpreter, 0);
+        while let Some(window) = window(input.bytes, at) {
+            let (offset, atoms) = (input.offset + at as u64, grammar::atoms(window[0]));
+            if at != 0 && !interpreter.wants_more(atoms.is_some()) {
+                break;
+            }
+            let mut reader = Reader::new(window);
+            if let Some(pattern) = atoms {
+                interpreter.take(offset, Packet::Atoms(pattern.atoms()));
+            } else if let Some(pc) = history.address_packet(&mut reader) {
+                history.remember(pc);
+                interpreter.take(offset, Packet::Address { pc, context: None });
+            } else {
+                let before = *history;
+                let (packet, len) = history.packet(config, window);
+                if let Packet::Damaged(_) = packet {
+                    *history = before;
+                    break;
+                }
+                interpreter.take(offset, packet);
+                reader.len = len;
+            }
+            at += reader.len;
+        }
+        input.advance(at);
+        at != 0
     }
 
     /// Reports that trace is missing here. Decoding resumes at the next sync point.
@@ -112,20 +144,17 @@ impl Interpreter {
             && let Some(flow) = self.bypass()
         {
             let cycle_counts = cycle_counts.then_some(config);
-            let mut retry = None;
-            loop {
-                flow.on_track(cache, sink, |track, sink| {
-                    let retried = retry
-                        .map_or(Ok(()), |pattern| track.follow(pattern, input.offset - 1, sink));
-                    let replayed =
-                        retried.and_then(|()| replay(track, input, history, cycle_counts, sink));
-                    left = replayed.err().unwrap_or(Atoms::NONE);
-                });
-                retry = Pattern::of(left).filter(|_| !left.is_empty() && sink.takes_summaries());
-                if !retry.is_some_and(|pattern| flow.learn_stride(cache, pattern)) {
-                    break;
+            flow.on_track(cache, sink, |track, sink| {
+                while let Err(atoms) = match track.has_return_stack() {
+                    true => replay::<S, true>(track, input, history, cycle_counts, sink),
+                    false => replay::<S, false>(track, input, history, cycle_counts, sink),
+                } {
+                    if let Err(atoms) = track.follow_anew(atoms, input.offset - 1, sink) {
+                        left = atoms;
+                        break;
+                    }
                 }
-            }
+            });
         }
         if !left.is_empty() {
             self.packet(input.offset - 1, Packet::Atoms(left));
@@ -136,41 +165,42 @@ impl Interpreter {
 
 /// Never inlined: alone in its function and with no calls, the loop stays in registers.
 #[inline(never)]
-fn replay<S: Sink>(
+fn replay<S: Sink, const RETURN_STACK: bool>(
     track: &mut Track<'_>,
     input: &mut Input<'_>,
     history: &mut History,
     cycle_counts: Option<&Config>,
     sink: &mut S,
 ) -> Result<(), Atoms> {
-    let (bytes, mut at, mut followed) = (input.bytes, 0, Ok(()));
-    while let Some(window) = window(bytes, at)
-        && !sink.is_full()
-    {
-        let (header, offset) = (window[0], input.offset + at as u64);
-        let mut reader = Reader::new(window);
-        if let Some(pattern) = grammar::atoms(header) {
-            followed = track.follow(pattern, offset, sink);
-            if followed.is_err() {
-                at += 1;
-                break;
-            }
-        } else if let Some(form) = Form::new(header ^ 0x90) {
-            let pc = history.address(form, &mut reader);
-            if !track.arrive(pc, sink) {
-                break;
-            }
-            history.remember(pc);
-        } else if let Some(config) = cycle_counts
-            && let Some((_, cycles)) = history.cycle_count(config, header, &mut reader)
-            && reader.is_sound()
+    let mut bytes = input.bytes;
+    let end = input.offset + bytes.len() as u64;
+    let followed = track.locally(RETURN_STACK, |track| {
+        while let Some(window) = window(bytes, 0)
+            && !sink.is_full()
         {
-            sink.event(offset, Event::CycleCount(cycles));
-        } else {
-            break;
+            let (header, offset) = (window[0], end - bytes.len() as u64);
+            let mut reader = Reader::new(window);
+            if let Some(pattern) = grammar::atoms(header) {
+                bytes = &bytes[1..];
+                track.try_follow(pattern, offset, sink)?;
+                continue;
+            } else if let Some(pc) = history.address_packet(&mut reader) {
+                if !track.arrive(pc, sink) {
+                    break;
+                }
+                history.remember(pc);
+            } else if let Some(config) = cycle_counts
+                && let Some((_, cycles)) = history.cycle_count(config, header, &mut reader)
+                && reader.is_sound()
+            {
+                sink.event(offset, Event::CycleCount(cycles));
+            } else {
+                break;
+            }
+            bytes = &bytes[reader.len % 16..];
         }
-        at += reader.len;
-    }
-    input.advance(at);
+        Ok(())
+    });
+    input.advance(input.bytes.len() - bytes.len());
     followed
 }

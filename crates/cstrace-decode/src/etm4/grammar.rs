@@ -1,6 +1,6 @@
 //! The encoding of each packet, and the state that compresses them.
 
-use super::address::Form;
+use super::address::Layout;
 use super::{Config, Damage, Packet};
 use crate::aligned::Reader;
 use crate::flow::Pattern;
@@ -41,8 +41,8 @@ pub(super) fn atoms(header: u8) -> Option<Pattern> {
 /// What packets are compressed against.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct History {
-    /// The last three, newest first. A fourth place saves a bounds check.
-    addresses: [Pc; 4],
+    /// The last three, newest first.
+    addresses: [Pc; 3],
     time: u64,
     cycle_threshold: u32,
     /// In AArch32 the upper half of an address is zero, whatever came before.
@@ -58,14 +58,28 @@ impl History {
     }
 
     #[inline(always)]
-    pub fn address(&self, form: Form, reader: &mut Reader<'_>) -> Pc {
+    fn address(&self, layout: &Layout, reader: &mut Reader<'_>) -> Pc {
         let field = reader.peek_word();
-        reader.len += form.len(field as u8);
-        form.expand(field, &self.addresses, !self.beyond_width)
+        reader.len += layout.packet_len as usize - 1;
+        layout.expand(field, &self.addresses, !self.beyond_width)
+    }
+
+    /// Reads a plain Address packet, without remembering it. `None` for any other header.
+    #[inline(always)]
+    pub fn address_packet(&self, reader: &mut Reader<'_>) -> Option<Pc> {
+        // Most are one of three layouts. Once a branch has predicted which, the next packet need
+        // not wait for the length of this one.
+        Some(match (reader.window[0], reader.window[1]) {
+            (0x9a, _) => self.address(&const { Layout::new(0xa, false).unwrap() }, reader),
+            (0x95, 0x80..) => self.address(&const { Layout::new(5, true).unwrap() }, reader),
+            (0x95, _) => self.address(&const { Layout::new(5, false).unwrap() }, reader),
+            (header, first) => self.address(Layout::of(header ^ 0x90, first)?, reader),
+        })
     }
 
     fn take_address(&mut self, form: u8, reader: &mut Reader<'_>) -> Option<Pc> {
-        Some(self.remember(self.address(Form::new(form)?, reader)))
+        let layout = Layout::of(form, reader.peek_word() as u8)?;
+        Some(self.remember(self.address(layout, reader)))
     }
 
     /// Reads a Cycle Count packet as (commit, cycles). `None` for any other header.
@@ -98,12 +112,14 @@ impl History {
     }
 
     /// Reads the packet at the start of `window`, and gives its length.
+    #[inline(always)]
     pub fn packet(&mut self, config: &Config, window: &Window) -> (Packet, usize) {
         let mut reader = Reader::new(window);
         let packet = self.payload(config, window[0], &mut reader);
         (if reader.is_sound() { packet } else { Packet::Damaged(Damage::BadPayload) }, reader.len)
     }
 
+    #[inline(always)]
     fn payload(&mut self, config: &Config, header: u8, reader: &mut Reader<'_>) -> Packet {
         const RESERVED: Packet = Packet::Damaged(Damage::ReservedHeader);
         if let Some(pattern) = atoms(header) {
@@ -142,12 +158,8 @@ impl History {
                 update: (header == 0x81).then(|| self.context(config, reader)),
                 thumb: self.addresses[0].is_thumb(),
             },
-            0x82 | 0x83 => {
-                self.address_with_context(config, Form::LONG_32[usize::from(header - 0x82)], reader)
-            }
-            0x85 | 0x86 => {
-                self.address_with_context(config, Form::LONG_64[usize::from(header - 0x85)], reader)
-            }
+            0x82 | 0x83 | 0x85 | 0x86 => Layout::of(header - 0x82 + 0xa, 0)
+                .map_or(RESERVED, |layout| self.address_with_context(config, layout, reader)),
             0x88 if version >= (4, 6) => Packet::TimestampMarker,
             0x90..=0x9f => self
                 .take_address(header & 0xf, reader)
@@ -228,14 +240,14 @@ impl History {
     fn address_with_context(
         &mut self,
         config: &Config,
-        form: Form,
+        layout: &Layout,
         reader: &mut Reader<'_>,
     ) -> Packet {
         // The context comes second, yet decides what the address means.
         let mut address_field = Reader::new(reader.window);
-        reader.len += form.len(0);
+        reader.len += layout.packet_len as usize - 1;
         let context = Some(self.context(config, reader));
-        let pc = self.address(form, &mut address_field);
+        let pc = self.address(layout, &mut address_field);
         Packet::Address { pc: self.remember(pc), context }
     }
 }

@@ -1,11 +1,12 @@
 //! Turns packets into elements, resolves speculation, and drives the walker.
 
-use super::speculation::{Overrun, Speculation};
+use super::speculation::{Entry, Overrun, Speculation};
 use super::{Config, Damage, Packet};
 use crate::aligned::MOST_PADDING;
-use crate::flow::{Element, Flow, Walker};
+use crate::flow::{Element, Flow, Pattern, Track, Walker};
 use crate::{
-    BlockCache, Cause, Context, Event, Memory, Pc, Policy, Profile, Sink, Transaction, Vector,
+    BlockCache, Cause, Context, Event, Memory, Pc, Policy, Profile, Recovery, Sink, Transaction,
+    Vector,
 };
 
 /// On M profile, return addresses from here up stand for tail-chaining.
@@ -32,7 +33,6 @@ pub struct Interpreter {
     policy: Policy,
     phase: Phase,
     incomplete: Option<(u64, Incomplete)>,
-
     has_context: bool,
     /// A timestamp is useless until we have seen a marker for it to date.
     awaits_marker: bool,
@@ -48,7 +48,6 @@ impl Interpreter {
             policy,
             phase: Phase::AwaitAsync,
             incomplete: None,
-
             has_context: false,
             awaits_marker: config.has_timestamp_markers(),
             speculation: Speculation::new(config.max_speculation(), policy.report_with_p0),
@@ -58,6 +57,12 @@ impl Interpreter {
 
     /// Takes the packet at `offset`. [`Self::drain`] gives its events.
     pub fn packet(&mut self, offset: u64, packet: Packet) {
+        self.take(offset, packet);
+    }
+
+    /// [`Self::packet`], which shrinks to a few instructions where the kind of packet is known.
+    #[inline(always)]
+    pub(super) fn take(&mut self, offset: u64, packet: Packet) {
         match (self.phase, packet) {
             (Phase::Running, Packet::Async) if self.incomplete.is_some() => {
                 self.lose(offset, Cause::BadPacket);
@@ -92,14 +97,65 @@ impl Interpreter {
 
     /// Reports the events that are certain by now. Returns `false` if `sink` filled up first.
     pub fn drain(&mut self, cache: &mut BlockCache<dyn Memory + '_>, sink: &mut dyn Sink) -> bool {
+        self.speculation.settle();
         while !sink.is_full() {
-            let Some((offset, element)) = self.speculation.pop() else { return true };
-            if Walker::apply(&mut self.flow, cache, sink, offset, element) {
-                self.speculation.clear();
-                self.await_sync();
+            if !self.walk_oldest(cache, sink) {
+                return true;
             }
         }
         false
+    }
+
+    /// [`Self::drain`], on a track wherever it can be.
+    #[inline]
+    pub(super) fn drain_quickly<S: Sink>(
+        &mut self,
+        cache: &mut BlockCache<dyn Memory + '_>,
+        sink: &mut S,
+    ) -> bool {
+        self.speculation.settle();
+        while !sink.is_full() {
+            if let Some(Entry { element: Some(Element::Atoms(_)), .. }) = self.speculation.oldest()
+                && self.config.max_speculation() != 0
+            {
+                let speculation = &mut self.speculation;
+                self.flow.on_track(cache, sink, |track, sink| replay(track, speculation, sink));
+            }
+            if !sink.is_full() && !self.walk_oldest(cache, sink) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Gives the walker the oldest element, if there is one that is certain.
+    #[inline]
+    fn walk_oldest(
+        &mut self,
+        cache: &mut BlockCache<dyn Memory + '_>,
+        sink: &mut dyn Sink,
+    ) -> bool {
+        let Some(Entry { offset, element, .. }) = self.speculation.oldest() else { return false };
+        let needs_sync = element
+            .as_ref()
+            .is_some_and(|element| Walker::apply(&mut self.flow, cache, sink, *offset, element));
+        self.speculation.pop();
+        if needs_sync {
+            self.speculation.clear();
+            self.await_sync();
+        }
+        true
+    }
+
+    /// Whether it should take another packet, whose header is that of atoms if `is_atoms`, before
+    /// it is drained. Elements are walked faster in a batch.
+    #[inline(always)]
+    pub(super) fn wants_more(&self, is_atoms: bool) -> bool {
+        const BATCH: usize = 256;
+        // Under the other policy, the walker decides whether the next packet counts.
+        self.policy.recovery == Recovery::Earliest
+            && self.speculation.len() < BATCH + 2 * self.config.max_speculation().min(512) as usize
+            && (self.config.max_speculation() != 0 || !is_atoms)
     }
 
     /// Notes that trace was lost at `offset`. Decoding resumes at the next sync point.
@@ -136,11 +192,11 @@ impl Interpreter {
     fn await_sync(&mut self) {
         self.phase = Phase::AwaitAsync;
         self.incomplete = None;
-
         self.has_context = false;
         self.awaits_marker = self.config.has_timestamp_markers();
     }
 
+    #[inline(always)]
     fn run(&mut self, offset: u64, packet: Packet) -> Result<(), Overrun> {
         if self.incomplete.is_some() && !can_precede_address(packet) {
             return Err(Overrun);
@@ -188,7 +244,7 @@ impl Interpreter {
                 self.note(offset, Event::TimestampMarker);
             }
             Packet::CycleCount { commit, cycles } => self.cycle_count(offset, commit, cycles)?,
-            Packet::Commit(count) => self.speculation.commit(count, None)?,
+            Packet::Commit(count) => self.speculation.commit(count)?,
             Packet::Correction { atoms, cancel, mispredict } => {
                 if !atoms.is_empty() {
                     self.push(offset, Element::Atoms(atoms), atoms.len());
@@ -222,6 +278,7 @@ impl Interpreter {
         Ok(())
     }
 
+    #[inline(always)]
     fn address(&mut self, offset: u64, pc: Pc, context: Option<Context>) {
         if let Some(context) = context {
             self.context(offset, context, pc.is_thumb());
@@ -264,19 +321,42 @@ impl Interpreter {
         let event = Event::CycleCount(cycles);
         if commit != 0 && !self.policy.report_with_p0 {
             // The count runs up to the last element that it commits.
-            return self.speculation.commit(commit, Some((offset, Element::Note(event))));
+            self.speculation.commit(commit)?;
+            self.speculation.push_committed(offset, Element::Note(event));
+            return Ok(());
         }
         self.note(offset, event);
-        self.speculation.commit(commit, None)
+        self.speculation.commit(commit)
     }
 
+    #[inline(always)]
     fn note(&mut self, offset: u64, event: Event) {
         self.push(offset, Element::Note(event), 0);
     }
 
+    #[inline(always)]
     fn push(&mut self, offset: u64, element: Element, weight: u32) {
         self.speculation.push(offset, Some(element), weight);
     }
+}
+
+/// Gives `track` the elements that are certain, until it declines one.
+#[inline(never)]
+fn replay<S: Sink>(track: &mut Track<'_>, speculation: &mut Speculation, sink: &mut S) {
+    track.locally(track.has_return_stack(), |track| {
+        speculation.pop_while(|Entry { offset, element, .. }| match element {
+            _ if sink.is_full() => false,
+            Some(Element::Atoms(atoms)) => Pattern::of(*atoms).is_some_and(|pattern| {
+                track.follow(pattern, *offset, sink).map_err(|left| *atoms = left).is_ok()
+            }),
+            Some(Element::Address(pc)) => track.arrive(*pc, sink),
+            Some(Element::Note(Event::CycleCount(cycles))) => {
+                sink.event(*offset, Event::CycleCount(*cycles));
+                true
+            }
+            _ => false,
+        });
+    });
 }
 
 /// The meaning of the TYPE field of an Exception packet.
@@ -304,6 +384,7 @@ fn vector(profile: Profile, number: u16) -> Vector {
 }
 
 /// Whether `packet` can come while an exception or Q element waits for its address.
+#[inline(always)]
 fn can_precede_address(packet: Packet) -> bool {
     !matches!(
         packet,

@@ -1,6 +1,5 @@
 //! Cuts an ETMv4 or ETE stream into packets.
 
-use super::address::Form;
 use super::grammar::{self, History};
 use super::{Config, Input, Packet};
 use crate::aligned::Reader;
@@ -19,10 +18,10 @@ impl Parser {
     /// faster than [`Self::next`], for callers that look for other packets.
     pub fn skip_path(&mut self, input: &mut Input<'_>) {
         let Some((_, history)) = self.0.at_header() else { return };
-        while let Some(window) = input.bytes.first_chunk() {
+        while let Some(window) = crate::parse::window(input.bytes, 0) {
             let mut reader = Reader::new(window);
-            if let Some(form) = Form::new(window[0] ^ 0x90) {
-                history.remember(history.address(form, &mut reader));
+            if let Some(pc) = history.address_packet(&mut reader) {
+                history.remember(pc);
             } else if grammar::atoms(window[0]).is_none() {
                 break;
             }

@@ -1,9 +1,7 @@
 //! The graph of the blocks that have run.
 
-use std::collections::HashMap;
-
 use super::block::{Block, Limit, Stop};
-use super::index::Index;
+use super::index::Directory;
 use super::stride::Strides;
 use super::tally::Counters;
 use super::{Notes, Pc, Scope};
@@ -12,10 +10,6 @@ use crate::{Memory, Outcome};
 /// The cache starts afresh at this size, which bounds it to about 300 MB.
 const MOST_BLOCKS: usize = 1 << 21;
 const MOST_SCOPES: usize = 1 << 18;
-
-/// A short name for a [`Scope`]. Never zero.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tag(pub u32);
 
 /// A block's place in the graph.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,44 +66,54 @@ impl Edge {
 /// saves time: events never depend on what it holds.
 pub struct BlockCache<M: ?Sized> {
     pub(super) graph: Graph,
+    pub(super) directory: Directory,
+    pub(super) counters: Counters,
+    pub(super) notes: Notes,
     /// The code.
     pub memory: M,
 }
 
 pub(super) struct Graph {
     pub blocks: Vec<Block>,
-    /// Each node's N edge, and each node's E edge.
-    pub edges: [Vec<Edge>; 2],
-    pub index: Index,
+    /// Each node's N edge and E edge.
+    pub edges: Vec<[Edge; 2]>,
     pub strides: Strides,
-    pub counters: Counters,
-    pub notes: Notes,
-    tags: HashMap<Scope, Tag>,
-    /// The last two scopes, which are usually a process and its kernel.
-    recent: [Option<(Scope, Tag)>; 2],
 }
 
 impl<M> BlockCache<M> {
     /// An empty cache of the code in `memory`.
     pub fn new(memory: M) -> Self {
-        Self { graph: Graph::default(), memory }
+        let (graph, directory, counters) = Default::default();
+        Self { graph, directory, counters, notes: None, memory }
     }
 }
 
 impl<M: ?Sized> BlockCache<M> {
     /// Forgets all code, for a memory whose bytes changed under an old [`View`](crate::View).
     pub fn clear(&mut self) {
-        self.graph.clear();
+        self.counters.retired = self.take_tally();
+        (self.graph, self.directory, self.notes) = Default::default();
+    }
+
+    /// The node for `pc`. Its code is read only when execution is known to have reached it.
+    #[inline]
+    pub(super) fn node(&mut self, scope: &Scope, pc: Pc) -> Node {
+        let Graph { blocks, edges, .. } = &mut self.graph;
+        self.directory.get_or_insert(scope.key).get_or_insert(pc, || {
+            blocks.push(Block::unread(pc.location(scope.aarch64)));
+            edges.push([Edge::UNKNOWN; 2]);
+            Node(blocks.len() as u32 - 1)
+        })
     }
 }
 
 impl BlockCache<dyn Memory + '_> {
     /// The block at `pc`. Nodes from earlier calls may be void afterwards.
     pub(super) fn block(&mut self, scope: &Scope, pc: Pc) -> (Node, Block) {
-        if self.graph.blocks.len() >= MOST_BLOCKS {
+        if self.graph.blocks.len() >= MOST_BLOCKS || self.directory.scopes() >= MOST_SCOPES {
             self.clear();
         }
-        let node = self.graph.node(scope, pc);
+        let node = self.node(scope, pc);
         let block = &mut self.graph.blocks[node.index()];
         if block.stop == Stop::Unread || !block.is_current(&mut self.memory, scope) {
             *block = Block::read(&mut self.memory, scope, pc.location(scope.aarch64), Limit::None);
@@ -117,7 +121,7 @@ impl BlockCache<dyn Memory + '_> {
                 // Its first image cannot vouch for all of it.
                 block.image = None;
             }
-            self.graph.edges.iter_mut().for_each(|edges| edges[node.index()] = Edge::UNKNOWN);
+            self.graph.edges[node.index()] = [Edge::UNKNOWN; 2];
         }
         (node, *block)
     }
@@ -128,50 +132,15 @@ impl Default for Graph {
         let stand_ins = Node::INDIRECT_LINKED.index() + 1;
         Self {
             blocks: vec![Block::NONE; stand_ins],
-            edges: std::array::from_fn(|_| vec![Edge::UNKNOWN; stand_ins]),
-            index: Index::default(),
+            edges: vec![[Edge::UNKNOWN; 2]; stand_ins],
             strides: Strides::default(),
-            counters: Counters::default(),
-            notes: None,
-            tags: HashMap::new(),
-            recent: [None; 2],
         }
     }
 }
 
 impl Graph {
-    /// Forgets everything but the tally.
-    fn clear(&mut self) {
-        let tally = self.take_tally();
-        *self = Self::default();
-        self.counters.retired = tally;
-    }
-
-    #[inline]
-    pub fn tag(&mut self, scope: &Scope) -> Tag {
-        match self.recent.iter().flatten().find(|(recent, _)| recent == scope) {
-            Some(&(_, tag)) => tag,
-            None => self.look_up_tag(scope),
-        }
-    }
-
-    fn look_up_tag(&mut self, scope: &Scope) -> Tag {
-        if self.tags.len() >= MOST_SCOPES {
-            self.clear();
-        }
-        let unused = Tag(self.tags.len() as u32 + 1);
-        let tag = *self.tags.entry(*scope).or_insert(unused);
-        self.recent = [Some((*scope, tag)), self.recent[0]];
-        tag
-    }
-
-    /// The node for `pc`. Its code is read only when execution is known to have reached it.
-    pub fn node(&mut self, scope: &Scope, pc: Pc) -> Node {
-        let tag = self.tag(scope);
-        self.index.get_or_insert(tag, pc, || {
-            self.blocks.push(Block::unread(pc.location(scope.aarch64)));
-            self.edges.iter_mut().for_each(|edges| edges.push(Edge::UNKNOWN));
-            Node(self.blocks.len() as u32 - 1)
-        })
+    #[inline(always)]
+    pub fn edge(&self, node: Node, taken: bool) -> Edge {
+        self.edges[node.index()][usize::from(taken)]
     }
 }

@@ -1,68 +1,84 @@
-//! Finds a cached block by its address.
+//! Finds a cached block by its scope and address.
 //!
 //! Every indirect branch waits for this look-up. With key and value side by side it takes one
 //! load, where a general hash table takes two that depend on each other. It also chooses between
 //! a bucket's two slots without a branch, since a collision would be a late misprediction.
 
-use super::Pc;
-use super::cache::{Node, Tag};
+use std::hint::select_unpredictable;
 
-#[derive(Clone, Copy, Default)]
-struct Slot {
-    pc: Pc,
-    /// Zero while the slot is free.
-    tag: Tag,
-    node: Node,
-}
+use rustc_hash::FxHashMap;
 
+use super::cache::Node;
+use super::{Pc, ScopeKey};
+
+/// Two slots. A free one has [`Node::NONE`].
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
-struct Bucket([Slot; 2]);
+struct Bucket {
+    pcs: [Pc; 2],
+    nodes: [Node; 2],
+}
 
-/// An open-addressed table, at most a third full.
+/// The nodes of one scope: an open-addressed table, at most a third full.
 pub(super) struct Index {
     buckets: Vec<Bucket>,
     len: usize,
 }
 
-impl Default for Index {
-    fn default() -> Self {
-        Self { buckets: vec![Bucket::default(); 128], len: 0 }
+/// An [`Index`] that can be held in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Finder<'a>(&'a [Bucket]);
+
+impl Finder<'_> {
+    #[inline(always)]
+    fn home(self, pc: Pc) -> usize {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        (pc.0.wrapping_mul(GOLDEN_RATIO) >> 40) as usize & self.0.len().wrapping_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn get(self, pc: Pc) -> Option<Node> {
+        let Bucket { pcs, nodes } = self.0.get(self.home(pc))?;
+        let second = select_unpredictable(pcs[1] == pc, nodes[1], Node::NONE);
+        match select_unpredictable(pcs[0] == pc, nodes[0], second) {
+            Node::NONE => self.probe(pc).ok(),
+            node => Some(node),
+        }
+    }
+
+    /// The node at `pc`, or else the bucket and slot that have room for it.
+    #[inline(always)]
+    fn probe(self, pc: Pc) -> Result<Node, (usize, usize)> {
+        let mut at = self.home(pc);
+        loop {
+            let Bucket { pcs, nodes } = self.0.get(at).ok_or((at, 0))?;
+            for slot in 0..2 {
+                match nodes[slot] {
+                    Node::NONE => return Err((at, slot)),
+                    node if pcs[slot] == pc => return Ok(node),
+                    _ => {}
+                }
+            }
+            at = (at + 1) & (self.0.len() - 1);
+        }
     }
 }
 
 impl Index {
-    /// The node at `pc`, or else the bucket that has room for it.
-    #[inline(always)]
-    fn probe(&self, tag: Tag, pc: Pc) -> Result<Node, usize> {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let mut at = ((pc.0 ^ u64::from(tag.0) << 24).wrapping_mul(GOLDEN_RATIO) >> 40) as usize;
-        loop {
-            at &= self.buckets.len().wrapping_sub(1);
-            let Bucket(slots) = self.buckets.get(at).ok_or(at)?;
-            let likely = &slots[usize::from(slots[1].pc == pc)];
-            if likely.pc == pc && likely.tag == tag {
-                return Ok(likely.node);
-            }
-            if slots[0].pc == pc && slots[0].tag == tag {
-                return Ok(slots[0].node);
-            }
-            if slots[1].tag == Tag::default() {
-                return Err(at);
-            }
-            at += 1;
-        }
+    fn new() -> Self {
+        Self { buckets: vec![Bucket::default(); 8], len: 0 }
     }
 
     #[inline(always)]
-    pub fn get(&self, tag: Tag, pc: Pc) -> Option<Node> {
-        self.probe(tag, pc).ok()
+    pub fn finder(&self) -> Finder<'_> {
+        Finder(&self.buckets)
     }
 
-    pub fn get_or_insert(&mut self, tag: Tag, pc: Pc, new: impl FnOnce() -> Node) -> Node {
-        self.probe(tag, pc).unwrap_or_else(|bucket| {
+    #[inline]
+    pub fn get_or_insert(&mut self, pc: Pc, new: impl FnOnce() -> Node) -> Node {
+        self.finder().probe(pc).unwrap_or_else(|place| {
             let node = new();
-            self.put(bucket, Slot { pc, tag, node });
+            self.put(place, pc, node);
             self.len += 1;
             if self.len * 3 > self.buckets.len() * 2 {
                 self.grow();
@@ -71,21 +87,69 @@ impl Index {
         })
     }
 
-    fn put(&mut self, bucket: usize, slot: Slot) {
-        let Bucket(slots) = &mut self.buckets[bucket];
-        slots[usize::from(slots[0].tag != Tag::default())] = slot;
+    fn put(&mut self, (bucket, slot): (usize, usize), pc: Pc, node: Node) {
+        let bucket = &mut self.buckets[bucket];
+        (bucket.pcs[slot], bucket.nodes[slot]) = (pc, node);
     }
 
+    #[cold]
     fn grow(&mut self) {
         // Each move touches new pages, so few and large steps are cheaper while it is small.
         let factor = if self.buckets.len() < 1 << 15 { 4 } else { 2 };
         let larger = vec![Bucket::default(); self.buckets.len() * factor];
-        let old =
-            std::mem::replace(&mut self.buckets, larger).into_iter().flat_map(|bucket| bucket.0);
-        for slot in old.filter(|slot| slot.tag != Tag::default()) {
-            if let Err(bucket) = self.probe(slot.tag, slot.pc) {
-                self.put(bucket, slot);
+        let old = std::mem::replace(&mut self.buckets, larger);
+        for (pc, node) in old.into_iter().flat_map(|old| old.pcs.into_iter().zip(old.nodes)) {
+            if node != Node::NONE
+                && let Err(place) = self.finder().probe(pc)
+            {
+                self.put(place, pc, node);
             }
         }
+    }
+}
+
+/// An [`Index`] for each scope.
+#[derive(Default)]
+pub(super) struct Directory {
+    indexes: Vec<Index>,
+    places: FxHashMap<ScopeKey, usize>,
+    /// The last two scopes, which are usually a process and its kernel.
+    recent: [Option<(ScopeKey, usize)>; 2],
+}
+
+impl Directory {
+    pub fn scopes(&self) -> usize {
+        self.indexes.len()
+    }
+
+    /// `None` if no block of the scope has been cached.
+    #[inline]
+    pub fn get(&mut self, key: ScopeKey) -> Option<&Index> {
+        self.place(key).map(|place| &self.indexes[place])
+    }
+
+    #[inline]
+    pub fn get_or_insert(&mut self, key: ScopeKey) -> &mut Index {
+        let place = self.place(key).unwrap_or_else(|| {
+            self.places.insert(key, self.indexes.len());
+            self.indexes.push(Index::new());
+            self.indexes.len() - 1
+        });
+        &mut self.indexes[place]
+    }
+
+    #[inline]
+    fn place(&mut self, key: ScopeKey) -> Option<usize> {
+        match self.recent {
+            [Some((recent, place)), _] if recent == key => Some(place),
+            [_, Some((recent, place))] if recent == key => Some(place),
+            _ => self.look_up(key),
+        }
+    }
+
+    fn look_up(&mut self, key: ScopeKey) -> Option<usize> {
+        let place = *self.places.get(&key)?;
+        self.recent = [Some((key, place)), self.recent[0]];
+        Some(place)
     }
 }

@@ -8,7 +8,6 @@
 mod block;
 mod cache;
 mod element;
-
 mod index;
 mod pattern;
 mod return_stack;
@@ -64,12 +63,31 @@ enum Position {
 }
 
 /// All that blocks and edges depend on besides their address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug)]
 struct Scope {
     view: View,
     aarch64: bool,
     rules: Rules,
     checks: Checks,
+    key: ScopeKey,
+}
+
+/// A [`Scope`] in two words, which are quick to compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct ScopeKey(View, u32);
+
+/// A bit for each choice in `rules` and `checks`.
+fn choices(rules: Rules, checks: Checks) -> u32 {
+    let Rules { waypoints, return_stack, implicit_exception_return, tail_chains, traces_data } =
+        rules;
+    let Waypoints { all, data_barriers, waits, transaction_starts } = waypoints;
+    let Checks { direct_branches, indirect_branches, opcodes, addresses } = checks;
+    let choices = [
+        [return_stack, implicit_exception_return, tail_chains, traces_data],
+        [all, data_barriers, waits, transaction_starts],
+        [direct_branches, indirect_branches, opcodes, addresses],
+    ];
+    choices.as_flattened().iter().fold(0, |bits, &choice| bits << 1 | u32::from(choice))
 }
 
 /// The walker's state. It refers to no cache, so equal states give equal events on any thread.
@@ -77,6 +95,7 @@ struct Scope {
 pub(crate) struct Flow {
     rules: Rules,
     policy: Policy,
+    choices: u32,
     position: Position,
     context: Option<Context>,
     view: View,
@@ -95,6 +114,7 @@ impl Flow {
         Self {
             rules,
             policy,
+            choices: choices(rules, policy.checks),
             position: Position::Unknown,
             context: None,
             view: View::default(),
@@ -107,8 +127,10 @@ impl Flow {
         }
     }
 
+    #[inline]
     fn scope(&self, context: &Context) -> Scope {
-        let checks = self.policy.checks;
-        Scope { view: self.view, aarch64: context.aarch64, rules: self.rules, checks }
+        let (view, aarch64) = (self.view, context.aarch64);
+        let key = ScopeKey(view, self.choices << 1 | u32::from(aarch64));
+        Scope { view, aarch64, rules: self.rules, checks: self.policy.checks, key }
     }
 }

@@ -1,20 +1,51 @@
 //! The decoder's copy of a trace unit's return stack.
 
+use std::borrow::BorrowMut;
+
 use super::Pc;
 
 /// The ring's size. The architectures allow a trace unit 15 entries. A deeper stack than the
 /// hardware's is harmless: it has the same top whenever the trace relies on it.
-const DEPTH: u32 = 32;
+const DEPTH: u64 = 32;
 
-/// A stack that forgets its oldest entry when full.
-#[derive(Clone, Debug, Default, Eq)]
-pub(super) struct ReturnStack {
-    ring: [Pc; DEPTH as usize],
-    top: u32,
-    len: u32,
+pub(super) type Ring = [Pc; DEPTH as usize];
+
+/// A stack that forgets its oldest entry when full. With a borrowed ring, it fits in registers.
+#[derive(Clone, Debug, Default)]
+pub(super) struct ReturnStack<R = Ring> {
+    ring: R,
+    level: Level,
 }
 
-impl ReturnStack {
+/// Two counts of entries that do not wrap with the ring. Those up to `floor` are forgotten.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Level {
+    top: u64,
+    floor: u64,
+}
+
+impl<R: BorrowMut<Ring>> ReturnStack<R> {
+    /// The same stack, until [`Self::set_level`] takes back what it has become.
+    #[inline(always)]
+    pub fn lend(&mut self) -> ReturnStack<&mut Ring> {
+        ReturnStack { ring: self.ring.borrow_mut(), level: self.level }
+    }
+
+    #[inline(always)]
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    #[inline(always)]
+    pub fn set_level(&mut self, level: Level) {
+        self.level = level;
+    }
+
+    #[inline(always)]
+    fn len(&self) -> u64 {
+        (self.level.top - self.level.floor).min(DEPTH - 1)
+    }
+
     #[inline(always)]
     pub fn push(&mut self, pc: Pc) {
         self.push_if(true, pc);
@@ -23,22 +54,21 @@ impl ReturnStack {
     /// Has no branch: one place in the ring is always spare, and takes `pc` either way.
     #[inline(always)]
     pub fn push_if(&mut self, condition: bool, pc: Pc) {
-        self.ring[(self.top.wrapping_add(1) % DEPTH) as usize] = pc;
-        self.top = self.top.wrapping_add(condition.into());
-        self.len = (self.len + u32::from(condition)).min(DEPTH - 1);
+        self.ring.borrow_mut()[(self.level.top % DEPTH) as usize] = pc;
+        self.level.top += u64::from(condition);
     }
 
     /// The entry `depth` places below the top.
     #[inline(always)]
-    pub fn peek(&self, depth: u32) -> Option<Pc> {
-        (depth < self.len).then(|| self.ring[(self.top.wrapping_sub(depth) % DEPTH) as usize])
+    pub fn peek(&self, depth: u64) -> Option<Pc> {
+        let entry = || self.ring.borrow()[((self.level.top - 1 - depth) % DEPTH) as usize];
+        (depth < self.len()).then(entry)
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Pc> {
         let pc = self.peek(0)?;
-        self.top = self.top.wrapping_sub(1);
-        self.len -= 1;
+        self.level = Level { top: self.level.top - 1, floor: self.level.top - self.len() };
         Some(pc)
     }
 
@@ -51,16 +81,18 @@ impl ReturnStack {
         target
     }
 
-    /// Replaces each entry.
-    pub fn update(&mut self, replacement: impl Fn(Pc) -> Pc) {
-        for depth in 0..self.len {
-            let entry = &mut self.ring[(self.top.wrapping_sub(depth) % DEPTH) as usize];
-            *entry = replacement(*entry);
+    /// Replaces entries from the top down, until there is no replacement for one.
+    #[inline]
+    pub fn update_newest(&mut self, replacement: impl Fn(Pc) -> Option<Pc>) {
+        for place in (self.level.top - self.len()..self.level.top).rev() {
+            let entry = &mut self.ring.borrow_mut()[(place % DEPTH) as usize];
+            let Some(new) = replacement(*entry) else { return };
+            *entry = new;
         }
     }
 
     pub fn clear(&mut self) {
-        self.len = 0;
+        self.level.floor = self.level.top;
     }
 }
 
@@ -70,3 +102,5 @@ impl PartialEq for ReturnStack {
         (0..DEPTH).all(|depth| self.peek(depth) == other.peek(depth))
     }
 }
+
+impl Eq for ReturnStack {}

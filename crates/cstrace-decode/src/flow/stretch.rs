@@ -31,7 +31,7 @@ impl Stretch<'_> {
     pub fn ranges(self) -> impl Iterator<Item = Range> {
         let Self { graph, node, pattern } = self;
         graph.walk(Step::new(node, pattern)).map(move |(node, taken)| {
-            let outcome = graph.edges[usize::from(taken)][node.index()].outcome;
+            let outcome = graph.edge(node, taken).outcome;
             graph.blocks[node.index()].range(outcome, Context::default())
         })
     }

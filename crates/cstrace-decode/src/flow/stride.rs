@@ -4,21 +4,36 @@
 //! only sums takes the packet in one step.
 
 use super::cache::{Action, Graph, Node};
-use super::pattern::{PATTERNS, Pattern};
-use crate::{Outcome, Summary};
+use super::pattern::Pattern;
+use crate::{Outcome, Pc, Summary};
 
 /// Only the first 2^18 blocks have strides. That bounds a column to 2 MB.
 const NODE_BITS: u32 = 18;
 const INSTRUCTION_BITS: u32 = 15;
-pub(super) const COLUMNS: usize = PATTERNS.next_power_of_two();
+pub(super) const COLUMNS: usize = 256;
 
 /// Doing without a stride once costs about as much as touching this many new entries.
 const ENTRIES_PER_MISS: usize = 32;
 
 /// From the lowest bit up: the next node, the node that it leaves on the return stack (or
-/// zero), instructions, taken branches (5 bits), and the atoms that it leaves (8 bits).
+/// zero), instructions, taken branches (5 bits), whether it leaves a node, and the atoms that it
+/// leaves (7 bits).
 #[derive(Clone, Copy)]
 pub(super) struct Stride(u64);
+
+/// A node in place of its address on the return stack, so that the return needs no look-up. No
+/// instruction is at an address that ends in 0b10, since that lacks the T32 bit.
+impl Node {
+    #[inline(always)]
+    pub fn disguised(self) -> Option<Pc> {
+        (self.0 >> NODE_BITS == 0).then_some(Stride(u64::from(self.0) << NODE_BITS).link())
+    }
+
+    #[inline(always)]
+    pub fn behind(pc: Pc) -> Option<Self> {
+        (pc.0 & 3 == 0b10).then_some(Self(Stride(pc.0 >> 2).field(NODE_BITS, NODE_BITS)))
+    }
+}
 
 impl Stride {
     #[inline(always)]
@@ -31,9 +46,21 @@ impl Stride {
         Node(self.field(0, NODE_BITS))
     }
 
+    /// [`Self::next`] where there is no return stack, which needs no mask.
     #[inline(always)]
-    pub fn link(self) -> Node {
-        Node(self.field(NODE_BITS, NODE_BITS))
+    pub fn next_without_link(self) -> Node {
+        Node(self.0 as u32)
+    }
+
+    #[inline(always)]
+    pub fn has_link(self) -> bool {
+        self.field(56, 1) != 0
+    }
+
+    /// The node that it leaves on the return stack, in disguise.
+    #[inline(always)]
+    pub fn link(self) -> Pc {
+        Pc(self.0 << 2 | 0b10)
     }
 
     #[inline(always)]
@@ -45,7 +72,7 @@ impl Stride {
     /// A stride stops at an indirect branch, and before a second call.
     #[inline(always)]
     pub fn rest(self) -> Pattern {
-        Pattern((self.0 >> 56) as u8)
+        Pattern((self.0 >> 57) as u8)
     }
 }
 
@@ -65,11 +92,11 @@ impl Default for Strides {
 impl Strides {
     #[inline(always)]
     pub fn get(&self, node: Node, pattern: Pattern) -> Option<Stride> {
-        let stride = *self.columns[usize::from(pattern.0) % COLUMNS].get(node.index())?;
+        let stride = *self.columns[usize::from(pattern.0)].get(node.index())?;
         (stride != 0).then_some(Stride(stride))
     }
 
-    fn set(&mut self, node: Node, pattern: Pattern, stride: Stride) -> Option<()> {
+    fn make_room(&mut self, node: Node, pattern: Pattern) -> Option<()> {
         let (column, misses) =
             (&mut self.columns[usize::from(pattern.0)], &mut self.misses[usize::from(pattern.0)]);
         if let Some(growth) = node.index().checked_sub(column.len()) {
@@ -84,20 +111,31 @@ impl Strides {
             }
             column.resize(node.index() + 1, 0);
         }
-        column[node.index()] = stride.0;
         Some(())
     }
 }
 
 impl Graph {
     /// Records the stride from `start`. Fails if it meets an edge that the walker has not taken.
-    pub fn record_stride(&mut self, start: Node, pattern: Pattern) -> Option<()> {
+    #[inline]
+    pub fn record_stride(&mut self, start: Node, pattern: Pattern, returns: bool) -> Option<()> {
+        if start.is_indirect() || start.0 >> NODE_BITS != 0 {
+            return None;
+        }
+        self.strides.make_room(start, pattern)?;
+        let stride = self.add_up(start, pattern)?;
+        // Without a return stack, no atom can follow an indirect branch.
+        (returns || stride.rest() == Pattern::EMPTY)
+            .then(|| self.strides.columns[usize::from(pattern.0)][start.index()] = stride.0)
+    }
+
+    fn add_up(&self, start: Node, pattern: Pattern) -> Option<Stride> {
         let (mut next, mut link, mut atoms) = (start, Node::NONE, pattern.atoms());
         let (mut instructions, mut taken_branches) = (0, 0);
         while let Some((taken, rest)) = atoms.split_first()
             && !next.is_indirect()
         {
-            let edge = self.edges[usize::from(taken)][next.index()];
+            let edge = self.edge(next, taken);
             match edge.action {
                 Action::Follow => {}
                 Action::Push if link == Node::NONE => link = self.blocks[next.index()].link,
@@ -108,11 +146,12 @@ impl Graph {
             taken_branches += u32::from(edge.outcome == Outcome::Taken);
             (next, atoms) = (edge.next, rest);
         }
-        if (start.0 | next.0 | link.0) >> NODE_BITS != 0 || instructions >> INSTRUCTION_BITS != 0 {
+        if (next.0 | link.0) >> NODE_BITS != 0 || instructions >> INSTRUCTION_BITS != 0 {
             return None;
         }
         let fields = [
-            (Pattern::of(atoms)?.0.into(), 8),
+            (Pattern::of(atoms)?.0.into(), 7),
+            (u32::from(link != Node::NONE), 1),
             (taken_branches, 5),
             (instructions, INSTRUCTION_BITS),
             (link.0, NODE_BITS),
@@ -120,6 +159,6 @@ impl Graph {
         ];
         let stride =
             fields.into_iter().fold(0, |stride, (field, bits)| stride << bits | u64::from(field));
-        self.strides.set(start, pattern, Stride(stride))
+        Some(Stride(stride))
     }
 }

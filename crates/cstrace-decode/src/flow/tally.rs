@@ -68,7 +68,7 @@ pub(super) struct Counters {
 impl Counters {
     #[inline(always)]
     pub fn count(&mut self, node: Node, pattern: Pattern) {
-        let column = self.steps.as_mut().map(|steps| &mut steps[usize::from(pattern.0) % COLUMNS]);
+        let column = self.steps.as_mut().map(|steps| &mut steps[usize::from(pattern.0)]);
         match column.and_then(|column| column.get_mut(node.index())) {
             Some(count) => *count += 1,
             None => self.count_first(node, pattern),
@@ -105,13 +105,13 @@ impl Counters {
 impl<M: ?Sized> BlockCache<M> {
     /// What was counted since the last call.
     pub fn take_tally(&mut self) -> Tally {
-        self.graph.take_tally()
+        self.counters.take_tally(&self.graph)
     }
 
     /// Whether the tally holds blocks that the cache has since forgotten. Taking it whenever
     /// this is so bounds its size.
     pub fn tally_has_outgrown(&self) -> bool {
-        !self.graph.counters.retired.blocks.is_empty()
+        !self.counters.retired.blocks.is_empty()
     }
 }
 
@@ -124,45 +124,48 @@ impl Graph {
         std::iter::from_fn(move || {
             let (taken, rest) = atoms.split_first().filter(|_| atoms != left)?;
             let node = next;
-            (next, atoms) = (self.edges[usize::from(taken)][node.index()].next, rest);
+            (next, atoms) = (self.edge(node, taken).next, rest);
             Some((node, taken))
         })
     }
+}
 
+impl Counters {
     /// Ends a passage whose last step was `last`, with the track at `position`. Gives the last
     /// range, and takes back the branch that leaves it, if that was counted.
     pub fn end_passage(
         &mut self,
+        graph: &Graph,
         last: Step,
         position: Node,
         context: Context,
         has_arrivals: bool,
     ) -> Option<Range> {
-        let (node, taken) = self.walk(last).last()?;
-        let edge = self.edges[usize::from(taken)][node.index()];
+        let (node, taken) = graph.walk(last).last()?;
+        let edge = graph.edge(node, taken);
         match (edge.next.is_indirect(), position.is_indirect()) {
-            (true, false) if has_arrivals => self.counters.arrive(last, position, -1),
-            (false, _) if taken => *self.counters.ends.entry(node.0).or_default() += 1,
+            (true, false) if has_arrivals => self.arrive(last, position, -1),
+            (false, _) if taken => *self.ends.entry(node.0).or_default() += 1,
             _ => {}
         }
-        Some(self.blocks[node.index()].range(edge.outcome, context))
+        Some(graph.blocks[node.index()].range(edge.outcome, context))
     }
 
-    pub fn take_tally(&mut self) -> Tally {
-        let Counters { steps, arrivals, ends, retired: mut tally } =
-            std::mem::take(&mut self.counters);
+    fn take_tally(&mut self, graph: &Graph) -> Tally {
+        let Self { steps, arrivals, ends, retired: mut tally } = std::mem::take(self);
         let Some(steps) = steps else { return tally };
-        let mut runs = vec![[0; 2]; self.blocks.len()];
-        for (column, pattern) in steps.into_iter().zip(0..) {
+        let mut runs = vec![[0; 2]; graph.blocks.len()];
+        for (column, pattern) in steps.into_iter().zip(0..=u8::MAX) {
             for (count, node) in column.into_iter().zip(0..).filter(|&(count, _)| count != 0) {
-                for (node, taken) in self.walk(Step::new(Node(node), Pattern(pattern))) {
+                for (node, taken) in graph.walk(Step::new(Node(node), Pattern(pattern))) {
                     runs[node.index()][usize::from(taken)] += count;
                 }
             }
         }
         let mut positions = Vec::with_capacity(runs.len());
         tally.blocks.reserve(runs.len());
-        for ((block, edge), &[failed, passed]) in self.blocks.iter().zip(&self.edges[1]).zip(&runs)
+        for ((block, [_, edge]), &[failed, passed]) in
+            graph.blocks.iter().zip(&graph.edges).zip(&runs)
         {
             positions.push(tally.blocks.len() as u32);
             if failed != 0 || passed != 0 {
@@ -170,13 +173,14 @@ impl Graph {
                 tally.blocks.push(TalliedBlock { range, passed, failed });
             }
         }
-        let direct = self.edges[1].iter().zip(&runs).zip(0..).filter_map(|((edge, runs), node)| {
-            let count = runs[1] - ends.get(&node).unwrap_or(&0);
-            let is_direct = edge.outcome == Outcome::Taken && !edge.next.is_indirect();
-            is_direct.then_some((Node(node), edge.next, count))
-        });
+        let direct =
+            graph.edges.iter().zip(&runs).zip(0..).filter_map(|(([_, edge], runs), node)| {
+                let count = runs[1] - ends.get(&node).unwrap_or(&0);
+                let is_direct = edge.outcome == Outcome::Taken && !edge.next.is_indirect();
+                is_direct.then_some((Node(node), edge.next, count))
+            });
         let indirect = arrivals.into_iter().filter_map(|(key, count)| {
-            Some((self.walk(Step((key >> 32) as u32)).last()?.0, Node(key as u32), count))
+            Some((graph.walk(Step((key >> 32) as u32)).last()?.0, Node(key as u32), count))
         });
         let branches = direct.chain(indirect).filter(|&(_, _, count)| count != 0);
         let position = |node: Node| positions[node.index()];

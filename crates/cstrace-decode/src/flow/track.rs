@@ -1,9 +1,10 @@
 //! The fast path: replays edges that the walker has recorded.
 
 use super::block::Block;
-use super::cache::{Action, Graph, Node, Tag};
-use super::return_stack::ReturnStack;
-use super::tally::Step;
+use super::cache::{Action, Graph, Node};
+use super::index::Finder;
+use super::return_stack::{ReturnStack, Ring};
+use super::tally::{Counters, Step};
 use super::{Atoms, BlockCache, Flow, Pattern, Pc, Position, Stretch};
 use crate::{Context, Event, Memory, Range, Sink};
 
@@ -11,27 +12,14 @@ use crate::{Context, Event, Memory, Range, Sink};
 pub(crate) struct Track<'a> {
     node: Node,
     graph: &'a mut Graph,
-    tag: Tag,
-    /// What a track pushes is a node in disguise, so that the return needs no look-up.
-    returns: &'a mut ReturnStack,
+    index: Finder<'a>,
+    counters: &'a mut Counters,
+    returns: ReturnStack<&'a mut Ring>,
     has_return_stack: bool,
-    context: Context,
+    context: &'a Context,
     /// The first and the latest step that it tallied.
     first: Step,
     last: Step,
-}
-
-impl Node {
-    /// No instruction is at an address that ends in 0b10 without the T32 bit.
-    #[inline(always)]
-    fn disguised(self) -> Pc {
-        Pc(u64::from(self.0) << 32 | 0b10)
-    }
-
-    #[inline(always)]
-    fn behind(pc: Pc) -> Option<Self> {
-        (pc.0 as u32 == 0b10).then_some(Self((pc.0 >> 32) as u32))
-    }
 }
 
 impl Flow {
@@ -43,13 +31,14 @@ impl Flow {
         sink: &mut S,
         run: impl FnOnce(&mut Track<'_>, &mut S),
     ) {
-        let (Some(context), None, None) = (self.context, &self.gap, &self.exception) else {
+        let (Some(context), None, None) = (&self.context, &self.gap, &self.exception) else {
             return;
         };
-        let tag = cache.graph.tag(&self.scope(&context));
-        let graph = &mut cache.graph;
+        let BlockCache { graph, directory, counters, notes, .. } = cache;
+        let Some(index) = directory.get(self.scope(context).key) else { return };
+        let index = index.finder();
         let node = match self.position {
-            Position::At(pc) => graph.index.get(tag, pc),
+            Position::At(pc) => index.get(pc),
             Position::Indirect { linked: false } => Some(Node::INDIRECT),
             Position::Indirect { linked: true } => Some(Node::INDIRECT_LINKED),
             _ => None,
@@ -57,19 +46,28 @@ impl Flow {
         let Some(node) = node else { return };
         let takes_stretches = sink.takes_stretches();
         if takes_stretches {
-            sink.swap_notes(&mut graph.notes);
+            sink.swap_notes(notes);
         }
-        let has_return_stack = self.rules.return_stack;
-        let (returns, first, last) = (&mut self.returns, Step::NONE, Step::NONE);
-        let mut track = Track { node, graph, tag, returns, has_return_stack, context, first, last };
+        let mut track = Track {
+            node,
+            graph,
+            index,
+            counters,
+            returns: self.returns.lend(),
+            has_return_stack: self.rules.return_stack,
+            context,
+            first: Step::NONE,
+            last: Step::NONE,
+        };
         run(&mut track, sink);
-        let Track { node, first, last, .. } = track;
+        let (Track { node, first, last, .. }, level) = (&track, track.returns.level());
+        let (node, first, last) = (*node, *first, *last);
         if takes_stretches {
-            sink.swap_notes(&mut graph.notes);
+            sink.swap_notes(notes);
         }
         if last != Step::NONE
             && let Some(last) =
-                graph.end_passage(last, node, context, sink.tallies_indirect_branches())
+                counters.end_passage(graph, last, node, *context, sink.tallies_indirect_branches())
         {
             let first = &graph.blocks[first.node().index()];
             sink.passage(first.start, first.image, last);
@@ -81,21 +79,57 @@ impl Flow {
             }
             node => Position::At(pc(node)),
         };
-        self.returns.update(|entry| Node::behind(entry).map_or(entry, pc));
-    }
-
-    /// Tries to record the stride that a track lacked for `pattern`.
-    pub fn learn_stride(&self, cache: &mut BlockCache<dyn Memory + '_>, pattern: Pattern) -> bool {
-        let (Position::At(pc), Some(context)) = (self.position, self.context) else { return false };
-        let node = cache.graph.node(&self.scope(&context), pc);
-        cache.graph.record_stride(node, pattern).is_some()
+        self.returns.set_level(level);
+        self.returns.update_newest(|entry| Node::behind(entry).map(pc));
     }
 }
 
 impl Track<'_> {
+    pub fn has_return_stack(&self) -> bool {
+        self.has_return_stack
+    }
+
+    /// Lets `run` advance a copy, which the compiler can keep in registers. A loop runs faster
+    /// still if `has_return_stack` is a constant.
+    #[inline(always)]
+    pub fn locally<R>(
+        &mut self,
+        has_return_stack: bool,
+        run: impl FnOnce(&mut Track<'_>) -> R,
+    ) -> R {
+        let mut copy = Track {
+            graph: &mut *self.graph,
+            counters: &mut *self.counters,
+            returns: self.returns.lend(),
+            has_return_stack,
+            ..*self
+        };
+        let result = run(&mut copy);
+        let level = copy.returns.level();
+        (self.node, self.first, self.last) = (copy.node, copy.first, copy.last);
+        self.returns.set_level(level);
+        result
+    }
+
     /// Follows the atoms of the packet at `offset`. Gives back those that it could not.
     #[inline(always)]
     pub fn follow<S: Sink>(
+        &mut self,
+        pattern: Pattern,
+        offset: u64,
+        sink: &mut S,
+    ) -> Result<(), Atoms> {
+        self.try_follow(pattern, offset, sink).or_else(|atoms| {
+            if !sink.takes_summaries() {
+                return Err(atoms);
+            }
+            self.locally(self.has_return_stack, |track| track.follow_anew(atoms, offset, sink))
+        })
+    }
+
+    /// [`Self::follow`] with no call in it. What it gives back is for [`Self::follow_anew`].
+    #[inline(always)]
+    pub fn try_follow<S: Sink>(
         &mut self,
         pattern: Pattern,
         offset: u64,
@@ -108,6 +142,25 @@ impl Track<'_> {
         }
     }
 
+    /// Follows atoms that have no stride, and records one if that is worth it.
+    #[cold]
+    #[inline(never)]
+    pub fn follow_anew<S: Sink>(
+        &mut self,
+        mut atoms: Atoms,
+        offset: u64,
+        sink: &mut S,
+    ) -> Result<(), Atoms> {
+        while sink.takes_summaries()
+            && let Some(pattern) = Pattern::of(atoms)
+            && self.graph.record_stride(self.node, pattern, self.has_return_stack).is_some()
+        {
+            let Err(rest) = self.follow_strides(pattern, sink) else { return Ok(()) };
+            atoms = rest.atoms();
+        }
+        self.follow_edges(atoms, offset, sink)
+    }
+
     #[inline(always)]
     pub(super) fn follow_edges<S: Sink + ?Sized>(
         &mut self,
@@ -118,7 +171,7 @@ impl Track<'_> {
         let tallies = sink.takes_tallies();
         while let Some((taken, rest)) = atoms.split_first() {
             self.take_return(sink).ok_or(atoms)?;
-            let edge = *self.graph.edges[usize::from(taken)].get(self.node.index()).ok_or(atoms)?;
+            let edge = self.graph.edges.get(self.node.index()).ok_or(atoms)?[usize::from(taken)];
             // No bounds check that could panic, so a sink that ignores the block never loads it.
             let block = self.graph.blocks.get(self.node.index()).unwrap_or(&Block::NONE);
             if !sink.trusts(block.image) {
@@ -126,13 +179,13 @@ impl Track<'_> {
             }
             match edge.action {
                 Action::Follow => {}
-                Action::Push => self.returns.push(block.link.disguised()),
+                Action::Push => self.returns.push(block.link.disguised().unwrap_or(block.next())),
                 Action::AskWalker => return Err(atoms),
             }
             if tallies {
                 self.report(Pattern::single(taken), sink);
             } else {
-                let range = block.range(edge.outcome, self.context);
+                let range = block.range(edge.outcome, *self.context);
                 let instructions = edge.instructions.into();
                 sink.event(offset, Event::Range(Range { instructions, ..range }));
             }
@@ -155,10 +208,12 @@ impl Track<'_> {
             } else {
                 sink.summary(stride.summary());
             }
-            self.node = stride.next();
-            if self.has_return_stack {
-                self.returns.push_if(stride.link() != Node::NONE, stride.link().disguised());
+            if !self.has_return_stack {
+                self.node = stride.next_without_link();
+                return Ok(());
             }
+            self.node = stride.next();
+            self.returns.push_if(stride.has_link(), stride.link());
             pattern = stride.rest();
             if pattern == Pattern::EMPTY {
                 return Ok(());
@@ -180,7 +235,7 @@ impl Track<'_> {
     /// Counts the step that `pattern` takes from here.
     #[inline(always)]
     fn tally(&mut self, pattern: Pattern) {
-        self.graph.counters.count(self.node, pattern);
+        self.counters.count(self.node, pattern);
         self.last = Step::new(self.node, pattern);
         if self.first == Step::NONE {
             self.first = self.last;
@@ -191,7 +246,7 @@ impl Track<'_> {
     #[inline(always)]
     fn land<S: Sink + ?Sized>(&mut self, target: Node, sink: &S) {
         if sink.tallies_indirect_branches() && self.node.is_indirect() && self.last != Step::NONE {
-            self.graph.counters.arrive(self.last, target, 1);
+            self.counters.arrive(self.last, target, 1);
         }
         self.node = target;
     }
@@ -199,9 +254,9 @@ impl Track<'_> {
     /// An atom right after an indirect branch means that the return stack has its target.
     #[inline(always)]
     fn take_return<S: Sink + ?Sized>(&mut self, sink: &S) -> Option<()> {
-        if self.node == Node::INDIRECT {
+        if self.has_return_stack && self.node == Node::INDIRECT {
             let entry = self.returns.peek(0)?;
-            let target = Node::behind(entry).or_else(|| self.graph.index.get(self.tag, entry))?;
+            let target = Node::behind(entry).or_else(|| self.index.get(entry))?;
             self.land(target, sink);
             self.returns.pop();
         }
@@ -211,8 +266,8 @@ impl Track<'_> {
     /// Takes an address element, if it is a known block that the path allows.
     #[inline(always)]
     pub fn arrive<S: Sink>(&mut self, pc: Pc, sink: &S) -> bool {
-        match self.graph.index.get(self.tag, pc) {
-            Some(node) if self.node.is_indirect() || node == self.node => {
+        match self.index.get(pc) {
+            Some(node) if self.node.is_indirect() | (node == self.node) => {
                 self.land(node, sink);
                 true
             }

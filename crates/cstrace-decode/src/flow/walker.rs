@@ -29,21 +29,21 @@ impl<'a, 'm> Walker<'a, 'm> {
         cache: &'a mut BlockCache<dyn Memory + 'm>,
         sink: &'a mut dyn Sink,
         offset: u64,
-        element: Element,
+        element: &Element,
     ) -> bool {
         let mut walker = Self { flow, cache, sink, offset, needs_sync: false };
         walker.take(element);
         walker.needs_sync
     }
 
-    fn take(&mut self, element: Element) {
+    fn take(&mut self, element: &Element) {
         if !matches!(
             element,
             Element::Address(_) | Element::Context { .. } | Element::Note(_) | Element::Sync
         ) {
             self.release_exception(None);
         }
-        match element {
+        match *element {
             Element::Atoms(atoms) => self.atoms(atoms),
             Element::Address(pc) => self.address(pc),
             Element::Context { update, thumb } => self.context(update, thumb),
@@ -186,7 +186,7 @@ impl<'a, 'm> Walker<'a, 'm> {
             return;
         }
         let next = match self.flow.position {
-            Position::At(pc) => self.cache.graph.node(scope, pc),
+            Position::At(pc) => self.cache.node(scope, pc),
             Position::Indirect { linked: false } => Node::INDIRECT,
             Position::Indirect { linked: true } => Node::INDIRECT_LINKED,
             _ => return,
@@ -194,9 +194,9 @@ impl<'a, 'm> Walker<'a, 'm> {
         let mut action = Action::Follow;
         if self.pushes(block, outcome) {
             action = Action::Push;
-            self.cache.graph.blocks[node.index()].link = self.cache.graph.node(scope, block.next());
+            self.cache.graph.blocks[node.index()].link = self.cache.node(scope, block.next());
         }
-        self.cache.graph.edges[usize::from(taken)][node.index()] =
+        self.cache.graph.edges[node.index()][usize::from(taken)] =
             Edge { next, instructions, outcome, action };
     }
 
@@ -355,7 +355,14 @@ impl<'a, 'm> Walker<'a, 'm> {
     }
 
     /// Emits the exception that waited for its target, and then what came after it.
+    #[inline(always)]
     fn release_exception(&mut self, target: Option<Pc>) {
+        if self.flow.exception.is_some() {
+            self.emit_exception(target);
+        }
+    }
+
+    fn emit_exception(&mut self, target: Option<Pc>) {
         if let Some((offset, exception)) = self.flow.exception.take() {
             let target = target.map(|pc| self.address_of(pc));
             self.sink.event(offset, Event::Exception(Exception { target, ..exception }));
@@ -471,6 +478,7 @@ impl<'a, 'm> Walker<'a, 'm> {
         }
     }
 
+    #[inline]
     fn close_gap(&mut self) {
         if let Some((start, gap)) = self.flow.gap.take() {
             self.emit(Event::GapEnd { gap, bytes: self.offset.saturating_sub(start) });
@@ -485,13 +493,19 @@ impl<'a, 'm> Walker<'a, 'm> {
         }
     }
 
+    #[inline(always)]
     fn emit(&mut self, event: Event) {
+        if self.flow.exception.is_none() {
+            return self.sink.event(self.offset, event);
+        }
+        self.emit_after_exception(event);
+    }
+
+    fn emit_after_exception(&mut self, event: Event) {
         if self.flow.after_exception.len() == MOST_AFTER_EXCEPTION {
             self.release_exception(None);
+            return self.sink.event(self.offset, event);
         }
-        match self.flow.exception {
-            Some(_) => self.flow.after_exception.push((self.offset, event)),
-            None => self.sink.event(self.offset, event),
-        }
+        self.flow.after_exception.push((self.offset, event));
     }
 }

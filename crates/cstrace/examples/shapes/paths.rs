@@ -129,7 +129,7 @@ impl Path {
     /// With a timestamp every `cycles`.
     pub fn with_timestamps(&self, cycles: u32) -> Self {
         let mut time = 1 << 32;
-        self.every(cycles, |steps, _, _| {
+        self.every(cycles, |steps, _| {
             time += u64::from(cycles) / 8;
             steps.push(Step::Timestamp(time));
         })
@@ -137,12 +137,12 @@ impl Path {
 
     /// With tracing stopped and started every `cycles`.
     pub fn with_filter(&self, cycles: u32) -> Self {
-        self.every(cycles, |steps, at, context| {
+        self.every(cycles, |steps, Ahead { start: at, context, .. }| {
             steps.extend([Step::TraceOff, Step::TraceOn { at, context }]);
         })
     }
 
-    /// With a call to a kernel every `cycles`.
+    /// With a call to a kernel every `cycles`, just before a branch.
     pub fn with_system_calls(&self, cycles: u32) -> Self {
         let mut code = Assembler::new(0xffff_8000_1001_0000, Isa::A64);
         code.label("vector").filler(30).label("test").b_cond("leave").filler(5).label("call").blr();
@@ -150,7 +150,7 @@ impl Path {
         code.label("service").filler(12).label("return").ret();
         let kernel = code.finish();
         let at = |name| kernel.at(name);
-        let mut path = self.every(cycles, |steps, resume, user| {
+        let mut path = self.every(cycles, |steps, Ahead { branch: resume, context: user, .. }| {
             let context = Context { exception_level: 1, aarch64: true, ..user };
             let (cause, return_address) = (Cause::Call, Some(resume));
             steps.push(Step::Exception { cause, return_address, handler: at("vector"), context });
@@ -166,24 +166,35 @@ impl Path {
         path
     }
 
-    /// Lets `add` put in steps at the first waypoint after every `period` cycles. It is told of
-    /// the next instruction.
-    fn every(&self, period: u32, mut add: impl FnMut(&mut Vec<Step>, Location, Context)) -> Self {
+    /// Lets `add` put in steps at the first waypoint after every `period` cycles.
+    fn every(&self, period: u32, mut add: impl FnMut(&mut Vec<Step>, Ahead)) -> Self {
         let (mut steps, mut cycles, mut current) = (Vec::new(), 0, Context::AARCH64);
-        for &step in &self.steps {
+        for (&step, rest) in self.steps.iter().zip(1..) {
             steps.push(step);
             match step {
                 Step::Cycles(more) => cycles += more,
                 Step::TraceOn { context, .. } | Step::Context(context) => current = context,
                 Step::Waypoint(Waypoint { at, size, target, .. }) if cycles >= period => {
                     cycles = 0;
-                    add(&mut steps, target.unwrap_or(at.after(size)), current);
+                    let start = target.unwrap_or(at.after(size));
+                    let branch = match self.steps[rest..] {
+                        [Step::Cycles(_), Step::Waypoint(next), ..] => next.at,
+                        _ => start,
+                    };
+                    add(&mut steps, Ahead { start, branch, context: current });
                 }
                 _ => {}
             }
         }
         Self { code: self.code.clone(), steps }
     }
+}
+
+/// The range that runs next.
+struct Ahead {
+    start: Location,
+    branch: Location,
+    context: Context,
 }
 
 /// Steps through A64 code, at a cycle an instruction.
