@@ -8,7 +8,7 @@
 //! | `memory` | reads code from the client, and notices when it changes |
 //! | `log` | the one log of the process |
 
-#![cfg(all(unix, target_endian = "little"))]
+#![cfg(unix)]
 
 mod codes;
 #[allow(unsafe_code)]

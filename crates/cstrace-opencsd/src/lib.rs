@@ -8,4 +8,5 @@ pub mod channel;
 pub mod demux;
 pub mod element;
 pub mod lister;
+pub mod packed;
 pub mod packet;

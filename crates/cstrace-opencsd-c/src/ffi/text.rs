@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int};
 use std::fmt::Display;
 
 use cstrace_opencsd::element::{Generic, Record};
+use cstrace_opencsd::packed::Packed;
 use cstrace_opencsd::packet::{Etm3Packet, Etm4Packet, ItmPacket, PtmPacket, StmPacket};
 
 use super::{Opaque, custom, give_text, read, status};
@@ -21,9 +22,10 @@ pub(super) unsafe fn record(element: Opaque) -> Result<Record> {
         let head: [u8; Generic::SHORTEST] = read(element)?;
         (&raw mut generic).cast::<[u8; Generic::SHORTEST]>().write(head);
     }
+    generic = generic.adopt();
     if generic.data_bits() != 0 && generic.old_data_address() == 0 {
         // SAFETY: an element with data points to it, so this one has the later layout.
-        generic = unsafe { read(element)? };
+        generic = unsafe { read::<Generic>(element)? }.adopt();
         generic.set_data_address(generic.data_address);
     }
     let mut data = [0; 8];
@@ -33,7 +35,7 @@ pub(super) unsafe fn record(element: Opaque) -> Result<Record> {
         // SAFETY: a whole element points to as many bits as it says.
         unsafe { from.copy_to_nonoverlapping(data.as_mut_ptr(), len) };
     }
-    Ok(Record { generic, data: u64::from_le_bytes(data) })
+    Ok(Record::with_data(generic, data))
 }
 
 #[unsafe(no_mangle)]
@@ -54,7 +56,7 @@ unsafe extern "C" fn ocsd_gen_elem_init(element: *mut Generic, kind: u32) {
         // SAFETY: it points to an element, of which this much exists whichever headers it is from.
         unsafe {
             ((*element).kind, (*element).flags) = (kind, 0);
-            element.byte_add(Generic::SHORTEST).cast::<u64>().sub(1).write(0);
+            element.byte_add(Generic::SHORTEST).cast::<usize>().sub(1).write(0);
         }
     }
 }
@@ -66,9 +68,9 @@ unsafe extern "C" fn ocsd_pkt_str(
     text: *mut c_char,
     size: c_int,
 ) -> Status {
-    unsafe fn write<P: Copy + Display>(packet: Opaque, text: *mut c_char, size: c_int) -> Result {
+    unsafe fn write<P: Packed + Display>(packet: Opaque, text: *mut c_char, size: c_int) -> Result {
         // SAFETY: as for the caller.
-        unsafe { give_text(text, size, read::<P>(packet)?) }
+        unsafe { give_text(text, size, read::<P>(packet)?.adopt()) }
     }
     // SAFETY: `packet` is that protocol's structure, and `text` has room for `size` bytes.
     status(|| unsafe {

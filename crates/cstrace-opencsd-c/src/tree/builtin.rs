@@ -186,7 +186,8 @@ impl Output {
 
     #[inline(always)]
     fn send_record(&mut self, index: u32) {
-        let answer = self.hooks.elements.call(index, self.id, Opaque::new(&self.record.generic));
+        let answer =
+            self.record.lend(|it| self.hooks.elements.call(index, self.id, Opaque::new(it)));
         if answer != Response::CONTINUE {
             self.response.worsen(answer);
         }
@@ -224,13 +225,16 @@ impl Listener for Output {
         let damage = packet::fault(&parsed.packet);
         if self.wants_every_packet() {
             self.packet.set(parsed);
-            let (index, packet) = (self.index(parsed.offset), Opaque::new(self.packet.as_ptr()));
-            let text = self.packet.text(parsed);
+            let (index, text) = (self.index(parsed.offset), self.packet.text(parsed));
             if damage.is_none() || !self.has(flag::HIDE_BAD_FROM_MONITOR) {
-                self.hooks.monitor_packet(index, packet, parsed.bytes(), &text);
+                self.packet.lend(|it| {
+                    self.hooks.monitor_packet(index, Opaque::new(it), parsed.bytes(), &text)
+                });
             }
             if damage.is_none() || !self.has(flag::HIDE_BAD_FROM_SINK) {
-                self.response.worsen(self.hooks.sink_packet(index, packet, &text));
+                let answer =
+                    self.packet.lend(|it| self.hooks.sink_packet(index, Opaque::new(it), &text));
+                self.response.worsen(answer);
             }
         }
         damage.into_iter().for_each(|damage| self.report(self.index(parsed.offset), damage));

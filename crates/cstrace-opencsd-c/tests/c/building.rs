@@ -29,7 +29,9 @@ fn perf_s_feature_probe_links_both_ways() {
     let libraries = ["-lopencsd_c_api", "-lopencsd"];
     let program = prefix.build(prefix.cc(), "probe", &libraries);
     assert_eq!(run(&mut prefix.ours(&program)), "1.8.0\n");
-    let needed = run(prefix.ours("ldd").arg(&program));
+    let needed = run(Command::new("readelf")
+        .arg("-d")
+        .args([program, prefix.path("lib/libopencsd_c_api.so")]));
     assert!(needed.contains("libopencsd_c_api.so.1") && !needed.contains("stdc++"), "{needed}");
     assert!(!needed.contains("libopencsd.so"), "{needed}");
 

@@ -58,7 +58,7 @@ impl Prefix {
 }
 
 fn cc() -> Command {
-    let mut cc = Command::new("cc");
+    let mut cc = Command::new(env::var_os("TARGET_CC").unwrap_or("cc".into()));
     cc.args(["-O1", "-g", "-Wall", "-Wextra", "-Werror", "-Wno-unused-parameter", "-pthread"]);
     cc
 }
@@ -87,7 +87,7 @@ fn difference(theirs: &str, ours: &str) -> Option<String> {
     Some(format!("line {number}:\n  theirs {theirs:?}\n  ours   {ours:?}"))
 }
 
-const C_TESTS: [&str; 3] = ["memory", "trees", "custom"];
+const C_TESTS: [&str; 4] = ["memory", "trees", "custom", "fields"];
 
 #[test]
 fn the_c_tests_pass() {

@@ -5,6 +5,7 @@ use cstrace_decode::{Context, Outcome, Range, Security, Transaction};
 
 use super::Element;
 use super::message::{ItmKind, ItmTrace, SoftwareKind, SoftwareTrace};
+use crate::packed::{Packed, Way};
 
 /// The values of [`Generic::kind`].
 #[allow(missing_docs, reason = "they are those of the C header")]
@@ -62,6 +63,9 @@ pub(super) const ANY_NON_SECURE: u32 = 0x06;
 
 const ISA_UNKNOWN: u32 = 6;
 
+/// The word of the payload at which `sw_ite.value` starts.
+pub(super) const INSTRUMENTATION_VALUE: usize = align_of::<u64>() / 4;
+
 /// `ocsd_pe_context`.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,17 +118,20 @@ impl Default for Record {
 
 impl Generic {
     /// Its size before OpenCSD 1.4, when the union was half as long and the pointer came next.
-    pub const SHORTEST: usize = 88;
+    pub const SHORTEST: usize = std::mem::offset_of!(Self, payload) + 8 + size_of::<usize>();
 
     /// Points it to its data, in both layouts.
     pub fn set_data_address(&mut self, address: usize) {
         self.data_address = address;
-        (self.payload[2], self.payload[3]) = (address as u32, (address as u64 >> 32) as u32);
+        for (word, bytes) in self.payload[2..].iter_mut().zip(address.to_ne_bytes().as_chunks().0) {
+            *word = u32::from_ne_bytes(*bytes);
+        }
     }
 
     /// The pointer of the shorter layout.
     pub fn old_data_address(&self) -> usize {
-        (u64::from(self.payload[3]) << 32 | u64::from(self.payload[2])) as usize
+        let words = self.payload.map(u32::to_ne_bytes);
+        usize::from_ne_bytes(std::array::from_fn(|at| words[2 + at / 4][at % 4]))
     }
 
     /// The width of the data that it should point to.
@@ -209,7 +216,8 @@ impl Record {
             Element::Transaction(Transaction::Commit) => (kind::MEMTRANS, 2),
             Element::Transaction(Transaction::Fail) => (kind::MEMTRANS, 3),
             Element::Instrumentation { level, value } => {
-                (generic.payload[2], generic.payload[3]) = (value as u32, (value >> 32) as u32);
+                generic.payload[INSTRUMENTATION_VALUE] = value as u32;
+                generic.payload[INSTRUMENTATION_VALUE + 1] = (value >> 32) as u32;
                 (kind::INSTRUMENTATION, level.into())
             }
             Element::Software(trace) => {
@@ -226,6 +234,53 @@ impl Record {
             generic.cycles = cycles;
             generic.flags |= flag::HAS_CYCLES;
         }
+    }
+}
+
+impl Packed for Generic {
+    fn reorder(&mut self, way: Way) {
+        way.reorder(&mut self.flags, &[1, 3]);
+        way.reorder(&mut self.context.flags, &[]);
+        let [first, second, _, fourth] = &mut self.payload;
+        match self.kind {
+            kind::EVENT => way.reorder(first, &[16, 16]),
+            kind::SWTRACE => {
+                way.reorder(first, &[16, 16]);
+                way.reorder(second, &[8, 8]);
+            }
+            kind::INSTRUMENTATION => {
+                way.reorder(first, &[8]);
+                self.payload.swap(INSTRUMENTATION_VALUE, INSTRUMENTATION_VALUE + 1);
+            }
+            kind::ITMTRACE => {
+                way.reorder(second, &[8, 8]);
+                way.reorder(fourth, &[8]);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Record {
+    /// Lends `client` the element as C expects it. Any data must have its address already.
+    #[inline(always)]
+    pub fn lend<T>(&self, client: impl FnOnce(*const ()) -> T) -> T {
+        if cfg!(target_endian = "little") || self.generic.data_bits() == 0 {
+            return self.generic.lend(client);
+        }
+        let Self { mut generic, mut data } = *self;
+        Way::ToC.reorder_value(&mut data, generic.data_bits());
+        generic.set_data_address((&raw const data).expose_provenance());
+        generic.lend(client)
+    }
+
+    /// An element with the bytes that it points to.
+    pub fn with_data(generic: Generic, bytes: [u8; 8]) -> Self {
+        let mut data = u64::from_ne_bytes(bytes);
+        if cfg!(target_endian = "big") {
+            Way::FromC.reorder_value(&mut data, generic.data_bits());
+        }
+        Self { generic, data }
     }
 }
 

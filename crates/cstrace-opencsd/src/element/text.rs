@@ -72,7 +72,8 @@ impl fmt::Display for Record {
             kind::SYNC_MARKER => write!(f, " [Timestamp marker({:#010x})]", payload[1]),
             kind::MEMTRANS => f.write_str(pick(&["Init", "Start", "Commit", "Fail"], value)),
             kind::INSTRUMENTATION => {
-                write!(f, "EL{}; 0x{:08x}{:08x}", value as u8, payload[3], payload[2])
+                let words = &payload[super::generic::INSTRUMENTATION_VALUE..];
+                write!(f, "EL{}; 0x{:08x}{:08x}", value as u8, words[1], words[0])
             }
             kind::ITMTRACE => write_itm(f, payload, time),
             kind::CUSTOM if self.data != 0 => write!(f, "{value}; {:#x}", self.data),

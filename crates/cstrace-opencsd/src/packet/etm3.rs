@@ -8,6 +8,7 @@ use cstrace_decode::etm3::{
 
 use super::{Address, AtomBits};
 use crate::element::{bits, isa_name, pick};
+use crate::packed::{Packed, Way};
 
 /// By `ocsd_etmv3_pkt_type`.
 #[rustfmt::skip]
@@ -122,6 +123,22 @@ pub struct PtmPacket {
     time_bits: u8,
     exception: Exception,
     intended_kind: u32,
+}
+
+impl Packed for Etm3Packet {
+    fn reorder(&mut self, way: Way) {
+        way.reorder(&mut self.context.flags, &[]);
+        way.reorder(&mut self.sync_flags, &[]);
+        way.reorder(&mut self.exception.flags, &[1, 1, 1, 4, 9]);
+        way.reorder(&mut self.data.flags, &[2]);
+    }
+}
+
+impl Packed for PtmPacket {
+    fn reorder(&mut self, way: Way) {
+        way.reorder(&mut self.context.flags, &[]);
+        way.reorder(&mut self.exception.flags, &[]);
+    }
 }
 
 fn whole(address: u32) -> Address {

@@ -5,6 +5,7 @@ use cstrace_decode::{Context, Pc, Profile, Security};
 
 use super::{Address, AtomBits};
 use crate::element::bits;
+use crate::packed::{Packed, Way};
 
 /// The types that are no header byte.
 pub(super) mod kind {
@@ -229,6 +230,16 @@ impl Etm4Packet {
         address.known_bits = address.known_bits.max(address.given_bits);
         (address.value, self.thumb) = (pc.address(), pc.is_thumb().into());
         *earlier = [*address, earlier[0], earlier[1]];
+    }
+}
+
+impl Packed for Etm4Packet {
+    fn reorder(&mut self, way: Way) {
+        way.reorder(&mut self.state, &[2]);
+        way.reorder(&mut self.info, &[1, 3]);
+        way.reorder(&mut self.exception, &[10, 2]);
+        way.reorder(&mut self.q_flags, &[1, 1, 1, 4]);
+        way.reorder(&mut self.valid, &[]);
     }
 }
 

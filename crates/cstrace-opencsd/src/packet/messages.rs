@@ -6,6 +6,7 @@ use cstrace_decode::etm4::Damage;
 use cstrace_decode::{itm, stm};
 
 use crate::element::{bits, pick, when};
+use crate::packed::{Packed, Way};
 
 /// By `ocsd_stm_pkt_type`.
 #[rustfmt::skip]
@@ -69,6 +70,18 @@ impl StmPacket {
             Damaged(Damage::BadPayload) => (19, 0),
             Damaged(_) => (20, 0),
         };
+    }
+}
+
+impl Packed for StmPacket {
+    fn reorder(&mut self, way: Way) {
+        let bits = match self.kind {
+            16 => 16,
+            5 | 17 => 32,
+            18 => 64,
+            _ => 8,
+        };
+        way.reorder_value(&mut self.value, bits);
     }
 }
 
@@ -138,6 +151,10 @@ impl ItmPacket {
         let (source, value, high_bits) = (source as u8, value as u32, (value >> 32) as u8);
         *self = Self { kind, source, value, size, high_bits, intended_kind: NO_ERROR };
     }
+}
+
+impl Packed for ItmPacket {
+    fn reorder(&mut self, _: Way) {}
 }
 
 impl fmt::Display for ItmPacket {

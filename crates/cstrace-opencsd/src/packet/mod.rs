@@ -10,6 +10,8 @@ use std::fmt;
 use cstrace_decode::etm4::Damage;
 use cstrace_decode::{Atoms, Config, Packet, Parsed, etm3 as v3, etm4 as v4, itm, stm};
 
+use crate::packed::Packed;
+
 pub use etm3::{Etm3Packet, PtmPacket};
 pub use etm4::Etm4Packet;
 pub use messages::{ItmPacket, StmPacket};
@@ -94,15 +96,15 @@ impl Latest {
         }
     }
 
-    /// Where its C structure is.
-    pub fn as_ptr(&self) -> *const () {
+    /// Lends `client` its C structure.
+    pub fn lend<T>(&self, client: impl FnOnce(*const ()) -> T) -> T {
         match &self.0 {
-            Structure::Etm3(packet, _) => std::ptr::from_ref(packet).cast(),
-            Structure::Ptm(packet) => std::ptr::from_ref(packet).cast(),
-            Structure::Etm4(packet, _) => std::ptr::from_ref(packet).cast(),
-            Structure::Stm(packet, _) => std::ptr::from_ref(packet).cast(),
-            Structure::Itm(packet) => std::ptr::from_ref(packet).cast(),
-            Structure::Custom => std::ptr::null(),
+            Structure::Etm3(packet, _) => packet.lend(client),
+            Structure::Ptm(packet) => packet.lend(client),
+            Structure::Etm4(packet, _) => packet.lend(client),
+            Structure::Stm(packet, _) => packet.lend(client),
+            Structure::Itm(packet) => packet.lend(client),
+            Structure::Custom => client(std::ptr::null()),
         }
     }
 

@@ -8,8 +8,14 @@
 #define OK(call) CHECK((call) == OCSD_OK)
 
 enum { BASE = 0x1000, ID = 0x10 };
-#define NOP 0xd503201f
-static const uint32_t LOOP_OF_2[4] = {NOP, 0x17ffffff}, LOOP_OF_3[4] = {NOP, NOP, 0x17fffffe};
+// Arm code is little-endian, whatever the host is.
+#if __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__
+#define OPCODE(word) __builtin_bswap32(word)
+#else
+#define OPCODE(word) (word)
+#endif
+#define NOP OPCODE(0xd503201f)
+static const uint32_t LOOP_OF_2[4] = {NOP, OPCODE(0x17ffffff)}, LOOP_OF_3[4] = {NOP, NOP, OPCODE(0x17fffffe)};
 
 static const ocsd_etmv4_cfg CONFIG = {.reg_idr1 = 0x4100f403, .reg_idr2 = 0x488, .reg_configr = 0x41,
                                       .reg_traceidr = ID, .arch_ver = ARCH_V8, .core_prof = profile_CortexA};

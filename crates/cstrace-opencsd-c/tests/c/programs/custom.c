@@ -9,6 +9,7 @@ static ocsd_datapath_resp_t step(const ocsd_extern_dcd_cb_fns *lib, ocsd_trc_ind
     ocsd_instr_info info = {.isa = ocsd_isa_aarch64, .instr_addr = BASE + 4 * *byte};
     uint32_t size = 4;
     OK(lib_cb_MemAccess(lib, info.instr_addr, ID, OCSD_MEM_SPACE_EL1N, &size, (uint8_t *)&info.opcode));
+    info.opcode = OPCODE(info.opcode);
     if (size != 4) {
         lib_cb_LogError(lib, OCSD_ERR_SEV_ERROR, OCSD_ERR_MEM_NACC, index, ID, "no such step");
         return OCSD_RESP_ERR_CONT;

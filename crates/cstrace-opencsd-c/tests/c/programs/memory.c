@@ -121,7 +121,7 @@ static void the_end_of_a_long_block_changes(void) {
     for (int at = 0; at < LENGTH; at++) code[at] = NOP;
     OK(ocsd_dt_add_buffer_mem_acc(start(&tally, 0), BASE, OCSD_MEM_SPACE_ANY, (uint8_t *)code, sizeof code));
     for (int last = LENGTH - 1; last > LENGTH - 3; last--) {
-        code[last] = 0x18000000 - last;
+        code[last] = OPCODE(0x18000000 - last);
         feed(&tally, &one_run);
     }
     finish(2 * LENGTH - 1, 0);
