@@ -6,6 +6,7 @@ mod demo;
 mod export;
 mod failure;
 mod filters;
+mod help;
 mod info;
 mod input;
 mod lister;
@@ -54,6 +55,10 @@ enum Command {
     /// List a snapshot with the flags and text of OpenCSD's trc_pkt_lister
     #[command(disable_help_flag = true)]
     Lister(lister::Args),
+    /// Print a shell's completions for cstrace
+    Completions(help::CompletionsArgs),
+    /// Write the manual pages
+    Man(help::ManArgs),
 }
 
 fn main() -> ExitCode {
@@ -78,6 +83,8 @@ fn main() -> ExitCode {
         Command::Packets(args) => packets::run(&args, out),
         Command::Pack(args) => pack::run(&args, out),
         Command::Lister(args) => lister::run(args, out),
+        Command::Completions(args) => help::completions(&args, out),
+        Command::Man(args) => help::man(&args, out),
     };
     let flushed = out.flush().map_err(Failure::from);
     result.and(flushed).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
