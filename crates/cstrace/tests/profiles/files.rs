@@ -79,7 +79,7 @@ fn a_write_that_fails_leaves_the_old_file_and_nothing_else() {
     let folder = with_demo();
     fs::write(folder.path("out.data"), "old").unwrap();
     let said =
-        folder.fails("ulimit -f 1; $CSTRACE export --to perf --itrace=i1il demo -o out.data");
+        folder.fails("ulimit -f 8; $CSTRACE export --to perf --itrace=i1il demo -o out.data");
     assert!(said.contains("out.data: File too large"), "{said}");
     assert_eq!(
         (folder.list("."), &*folder.text("out.data")),

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use cstrace::encode::containers::elf::Elf;
 use cstrace::encode::program::{Execution, Machine, Options};
-use cstrace::encode::{etm4, frames, itm};
+use cstrace::encode::{etm3, etm4, frames, itm};
 
 use crate::{Shell, cstrace};
 
@@ -34,6 +34,26 @@ fn a_core_and_an_elf_are_enough_in_any_layout() {
     for (at, bytes) in [&trace, &memory, &late, &port, &frames::dstream(&port)].iter().enumerate() {
         let check = shell(bytes, &elf).check_json("--core cortex-a53 --elf a.elf trace.bin");
         assert_eq!(check["instructions"], instructions, "layout {at}: {check}");
+    }
+}
+
+#[test]
+fn the_core_chooses_the_protocol() {
+    let options =
+        |machine| Options { instructions: 5000, exceptions: false, ..Options::new(machine) };
+    let new =
+        Execution::random(3, &Options { wait_is_waypoint: true, ..options(Machine::AArch64) });
+    let ete = etm4::Config { wait_is_waypoint: true, ..etm4::Config::ETE };
+    let old = Execution::random(3, &options(Machine::AArch32).for_etm3());
+    for (core, run, trace) in [
+        ("neoverse-v2", &new, etm4::encode(&ete, &new.steps, None)),
+        ("cortex-a7", &old, etm3::encode(&etm3::Config::ETM3, &old.steps, None)),
+        ("cortex-a15", &old, etm3::encode(&etm3::Config::PTM, &old.steps, None)),
+    ] {
+        let shell = shell(&trace, &Elf::new(run.images[0].address, &run.images[0].bytes));
+        let check = shell.check_json(&format!("--core {core} --elf a.elf trace.bin"));
+        let instructions: u32 = run.ranges().map(|range| range.instructions).sum();
+        assert_eq!(check["instructions"], instructions, "{core}: {check}");
     }
 }
 
