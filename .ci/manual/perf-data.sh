@@ -1,0 +1,3 @@
+record_app
+mkdir rootfs
+ln -s ~/.debug rootfs

@@ -1,0 +1,3 @@
+trace_firmware
+record_app
+cp perf.data test1.data

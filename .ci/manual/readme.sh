@@ -1,0 +1,1 @@
+after_a_tour() { cstrace report | grep fib; }

@@ -1,0 +1,2 @@
+cp app.c hello.c
+aarch64-linux-gnu-gcc hello.c -o hello

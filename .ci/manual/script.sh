@@ -1,0 +1,2 @@
+trace_firmware
+record_app
