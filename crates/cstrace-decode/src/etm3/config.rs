@@ -158,6 +158,8 @@ impl Config {
             // An exception takes its return address from the path, so this needs no rule.
             tail_chains: false,
             traces_data: self.traces_data(),
+            traces_context_id: self.context_id_bytes() != 0,
+            traces_vmid: bit(cr, 30),
         }
     }
 }

@@ -192,6 +192,8 @@ impl Config {
             return_stack: bit(self.registers.configr, 12),
             implicit_exception_return: self.is_ete(),
             traces_data: false,
+            traces_context_id: bit(self.registers.configr, 6),
+            traces_vmid: bit(self.registers.configr, 7),
             tail_chains: self.profile == Profile::M,
         }
     }

@@ -44,6 +44,8 @@ pub(crate) struct Rules {
     pub tail_chains: bool,
     /// Data elements refer to the latest instruction that moves data.
     pub traces_data: bool,
+    pub traces_context_id: bool,
+    pub traces_vmid: bool,
 }
 
 /// Where the next instruction is.
@@ -78,8 +80,9 @@ struct ScopeKey(View, u32);
 
 /// A bit for each choice in `rules` and `checks`.
 fn choices(rules: Rules, checks: Checks) -> u32 {
-    let Rules { waypoints, return_stack, implicit_exception_return, tail_chains, traces_data } =
-        rules;
+    let Rules {
+        waypoints, return_stack, implicit_exception_return, tail_chains, traces_data, ..
+    } = rules;
     let Waypoints { all, data_barriers, waits, transaction_starts } = waypoints;
     let Checks { direct_branches, indirect_branches, opcodes, addresses } = checks;
     let choices = [
@@ -98,6 +101,8 @@ pub(crate) struct Flow {
     choices: u32,
     position: Position,
     context: Option<Context>,
+    /// The context had an ID that the unit does not trace, and a sync point has passed since.
+    doubts_ids: bool,
     view: View,
     time: Option<u64>,
     returns: ReturnStack,
@@ -117,6 +122,7 @@ impl Flow {
             choices: choices(rules, policy.checks),
             position: Position::Unknown,
             context: None,
+            doubts_ids: false,
             view: View::default(),
             time: None,
             returns: ReturnStack::default(),

@@ -238,11 +238,24 @@ impl<'a, 'm> Walker<'a, 'm> {
     fn context(&mut self, update: Context, thumb: Option<bool>) {
         let thumb =
             thumb.unwrap_or(matches!(self.flow.position, Position::At(pc) if pc.is_thumb()));
-        let context = self.flow.context.unwrap_or_default().updated(update);
+        let known = self.flow.context.unwrap_or_default();
+        let known =
+            if std::mem::take(&mut self.flow.doubts_ids) { self.traced(known) } else { known };
+        let context = known.updated(update);
         self.flow.context = Some(context);
         self.look_again();
         let isa = Pc(thumb.into()).location(context.aarch64).isa;
         self.emit(Event::Context { context, isa });
+    }
+
+    /// `context` without the IDs that the unit does not trace.
+    fn traced(&self, context: Context) -> Context {
+        let context_id = context.context_id.filter(|_| self.flow.rules.traces_context_id);
+        Context {
+            context_id,
+            vmid: context.vmid.filter(|_| self.flow.rules.traces_vmid),
+            ..context
+        }
     }
 
     fn note(&mut self, event: Event) {
@@ -261,6 +274,8 @@ impl<'a, 'm> Walker<'a, 'm> {
     }
 
     fn sync(&mut self) {
+        // An ID that damage made up would stay for ever, since the trace never gives another.
+        self.flow.doubts_ids = self.flow.context.is_some_and(|it| it != self.traced(it));
         // A return just before the sync point can still rely on the old stack.
         if let Position::Indirect { linked } = self.flow.position
             && let Some(pc) = self.flow.returns.pop_target(linked)
