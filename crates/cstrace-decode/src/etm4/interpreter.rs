@@ -68,6 +68,14 @@ impl Interpreter {
                 self.lose(offset, Cause::BadPacket);
                 self.phase = Phase::AwaitTraceInfo;
             }
+            // Damage took or added elements, so every later commit and cancel would miss its own.
+            (Phase::Running, Packet::TraceInfo { speculation, .. })
+                if self.policy.checks.addresses && !self.speculation.has_depth(speculation) =>
+            {
+                self.lose(offset, Cause::BadPacket);
+                self.phase = Phase::AwaitTraceInfo;
+                self.packet(offset, packet);
+            }
             (Phase::Running, _) => {
                 if self.run(offset, packet).is_err() {
                     self.lose(offset, Cause::BadPacket);

@@ -83,6 +83,11 @@ impl Speculation {
         self.depth != 0
     }
 
+    /// Whether a Trace Info that counts `depth` uncommitted elements agrees with what is held.
+    pub fn has_depth(&self, depth: u32) -> bool {
+        self.depth == depth.min(self.max_depth).into()
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         self.queue.len()
