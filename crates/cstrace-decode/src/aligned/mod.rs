@@ -214,7 +214,7 @@ impl<G: Grammar> Aligner<G> {
         let zeros = parsed.bytes().iter().rev().take_while(|&&byte| byte == 0).count() as u64;
         let is_padding = zeros == parsed.len as u64;
         self.state = match parsed.bytes() {
-            [0, 0, .., 0x80] => State::Doubtful(parsed.offset),
+            [0, 0x80] | [0, 0, .., 0x80] => State::Doubtful(parsed.offset),
             _ if is_padding => {
                 let start = Some(parsed.offset);
                 State::Searching(Search { start, skipped: zeros, zeros, saw_trace: false })

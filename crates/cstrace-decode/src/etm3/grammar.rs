@@ -128,7 +128,7 @@ impl History {
     fn etm_sync(&mut self, config: &Config, header: u8, reader: &mut Reader<'_>) -> Packet {
         let cycles = (header == 0x70).then(|| reader.number(5));
         let context_id = context_id(config, reader);
-        let info = reader.byte();
+        let Some(info) = information(reader) else { return Packet::Damaged(Damage::BadPayload) };
         let address = (!config.is_data_only()).then(|| reader.little_endian(4) as u32);
         let mut sync = Sync { context_id, cycles, ..self.sync(config, info, address) };
         if info & 0x80 != 0 && address.is_some() {
@@ -142,8 +142,9 @@ impl History {
 
     fn ptm_sync(&mut self, config: &Config, reader: &mut Reader<'_>) -> Packet {
         let address = reader.little_endian(4) as u32;
+        let Some(info) = information(reader) else { return Packet::Damaged(Damage::BadPayload) };
         // A PTM does not trace Jazelle state, and leaves that bit undefined.
-        let sync = self.sync(config, reader.byte() & !0x10, Some(address));
+        let sync = self.sync(config, info & !0x10, Some(address));
         let cycles =
             if sync.reason == Reason::Periodic { None } else { trailing_cycles(config, reader) };
         Packet::Isync(Sync { cycles, context_id: context_id(config, reader), ..sync })
@@ -266,4 +267,10 @@ fn alignment(reader: &mut Reader<'_>) -> Packet {
     } else {
         Packet::Damaged(Damage::BadPayload)
     }
+}
+
+/// The information byte of an I-sync, whose bit 0 is set. A zero is the sign of a false header,
+/// which would swallow the A-sync after it.
+fn information(reader: &mut Reader<'_>) -> Option<u8> {
+    Some(reader.byte()).filter(|&info| info != 0)
 }
