@@ -82,16 +82,15 @@ impl Capture {
         if bundle::is_bundle(path) {
             return bundle::open(path, options);
         }
-        let has = |name| file::is_file(&path.join(name));
         let mut capture = if path == Path::new("-") {
             let (name, pipe) = (Path::new(file::STANDARD_INPUT), file::standard_input()?);
             match options.live {
                 true => raw::open_live(name, pipe, options)?,
                 false => raw::open_file(DataFile::copy_of(name, pipe)?, options)?,
             }
-        } else if has(snapshot::INDEX) {
-            snapshot::open(&path.join(snapshot::INDEX))?
-        } else if has(perf::DATA) {
+        } else if let Some(index) = snapshot::index_in(path) {
+            snapshot::open(&index)?
+        } else if file::is_file(&path.join(perf::DATA)) {
             perf::open(&DataFile::open(&path.join(perf::DATA))?, Some(path), options)?
         } else if path.is_dir() {
             let cause = "is no capture: the folder has neither snapshot.ini nor perf's data";
@@ -198,6 +197,13 @@ impl Capture {
         files.sort();
         files.dedup_by(|a, b| a.relative == b.relative);
         files
+    }
+
+    /// Fails if a file of code or debug information has changed since it was first read, so that
+    /// what came from it may be wrong. Decoding does this itself. Do it again after reading
+    /// symbols or [`Image::bytes`].
+    pub fn verify_images(&self) -> Result<()> {
+        self.images().iter().try_for_each(Image::verify)
     }
 
     /// Oddities of the container that did not stop it from being read.

@@ -261,6 +261,7 @@ impl<'a> Ordered<'a> {
             return live::run(capture, reader, &criteria, each);
         }
         let ledger = Merge::new(capture, reader, &criteria, timebase, &plan).run(each)?;
+        capture.verify_images()?;
         Ok(ledger.into_losses(capture, &undecoded))
     }
 }

@@ -39,6 +39,9 @@ pub struct LineRow {
     pub line: Line,
 }
 
+/// No real section unpacks to so many times the size of its whole file.
+const MOST_GROWTH: u64 = 100;
+
 type Context<'a> = addr2line::Context<EndianSlice<'a, RunTimeEndian>>;
 
 self_cell::self_cell!(
@@ -61,7 +64,12 @@ impl<'a> Dwarf<'a> {
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         let file = object::File::parse(bytes).ok().filter(Object::has_debug_symbols)?;
         let sections = DwarfSections::load(|id| match file.section_by_name(id.name()) {
-            Some(section) if is_needed(id) => section.uncompressed_data(),
+            Some(section) if is_needed(id) => match section.compressed_data()? {
+                data if data.uncompressed_size / MOST_GROWTH > bytes.len() as u64 => {
+                    Ok(Cow::default())
+                }
+                data => data.decompress(),
+            },
             _ => Ok(Cow::default()),
         });
         let endian =

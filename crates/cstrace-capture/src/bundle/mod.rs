@@ -8,7 +8,6 @@ mod pack;
 mod raw;
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -71,8 +70,7 @@ pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Capture> {
 }
 
 fn index(path: &Path) -> io::Result<BTreeMap<PathBuf, (u64, u64)>> {
-    let file = File::open(path)?;
-    let size = file.metadata()?.len();
+    let Opened { file, len: size, .. } = Opened::on_disk(path)?;
     let mut members = BTreeMap::new();
     for entry in tar::Archive::new(file).entries_with_seek()? {
         let entry = entry?;
@@ -107,12 +105,17 @@ fn holder(path: &Path) -> Option<(Arc<Bundle>, PathBuf)> {
     })
 }
 
+/// Whether `path` leads into an open bundle.
+pub(crate) fn holds(path: &Path) -> bool {
+    holder(path).is_some()
+}
+
 /// Opens `path` if it leads into an open bundle.
 pub(crate) fn open_member(path: &Path) -> Option<io::Result<Opened>> {
     let (bundle, member) = holder(path)?;
     Some(match (bundle.members.get(&member), &bundle.more_files, member.strip_prefix(SYMFS)) {
         (Some(&(offset, len)), ..) => {
-            File::open(&bundle.path).map(|file| Opened { file, offset, len })
+            Opened::on_disk(&bundle.path).and_then(|whole| whole.part(offset, len))
         }
         (None, Some(folder), Ok(rest)) => open_regular(&folder.join(rest)),
         _ => Err(io::Error::new(io::ErrorKind::NotFound, "not in the bundle")),

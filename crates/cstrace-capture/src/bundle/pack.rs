@@ -72,11 +72,7 @@ impl Capture {
     /// Adds the capture's own files, and returns the name that it opens by.
     fn own_files(&self, members: &mut BTreeMap<PathBuf, PathBuf>) -> Result<String> {
         let (folder, files, name) = if self.container == Container::Snapshot {
-            let index = if self.path.is_dir() {
-                self.path.join(snapshot::INDEX)
-            } else {
-                self.path.clone()
-            };
+            let index = snapshot::index_in(&self.path).unwrap_or_else(|| self.path.clone());
             let mut files = snapshot::descriptions(&index)?;
             let extents = self.buffers.iter().flat_map(|buffer| &buffer.extents);
             files.extend(extents.map(|extent| extent.file.path.clone()));

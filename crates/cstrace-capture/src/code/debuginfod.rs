@@ -73,8 +73,12 @@ impl Debuginfod {
     /// Nothing enters the cache unless it is whole, and is what was asked for.
     fn store(&self, body: ureq::Body, id: &[u8], path: &Path) -> Result<(), Box<dyn Error>> {
         fs::create_dir_all(self.cache.join(hex(id)))?;
+        // A download is long enough to be interrupted, and a file with no name is never left behind.
+        let mut download = tempfile::tempfile_in(&self.cache)?;
+        io::copy(&mut body.into_with_config().limit(LARGEST_FILE).reader(), &mut download)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.cache)?;
-        io::copy(&mut body.into_with_config().limit(LARGEST_FILE).reader(), &mut file)?;
+        io::Seek::rewind(&mut download)?;
+        io::copy(&mut download, file.as_file_mut())?;
         verify(&Candidate { path: file.path().to_owned(), relative: None }.open()?, id)?;
         file.persist(path)?;
         Ok(())

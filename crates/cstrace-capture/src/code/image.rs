@@ -207,6 +207,15 @@ impl Image {
         self.was_read.load(Ordering::Relaxed) && self.bytes().is_ok()
     }
 
+    /// Fails if one of the files that were read for it has changed since.
+    pub(crate) fn verify(&self) -> crate::Result<()> {
+        let code = self.content.get().into_iter().flatten().map(|content| &content.file);
+        let mut files = code.chain(self.debug.get().into_iter().flatten());
+        // A JIT that is still running adds to its dump.
+        files.try_for_each(|file| file.verify(self.kind == ImageKind::Jit))?;
+        if let Origin::Core(core, _) = &self.origin { core.verify() } else { Ok(()) }
+    }
+
     pub(crate) fn debug_path(&self) -> Option<&Path> {
         self.debug.get()?.as_ref().map(|found| &*found.path)
     }

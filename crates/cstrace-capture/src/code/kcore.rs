@@ -129,6 +129,10 @@ impl Kcore {
         [&self.code].into_iter().chain(&self.kallsyms).filter_map(Found::used).collect()
     }
 
+    pub(super) fn verify(&self) -> crate::Result<()> {
+        [&self.code].into_iter().chain(&self.kallsyms).try_for_each(|file| file.verify(false))
+    }
+
     fn kallsyms(&self) -> &[u8] {
         self.kallsyms.as_ref().map_or(&[], |file| &file.bytes)
     }

@@ -3,12 +3,11 @@
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use memmap2::{Mmap, MmapOptions};
 use object::Object;
 
 use super::{Kind, UsedFile, elf};
 use crate::OpenOptions;
-use crate::file::{Opened, is_file, open_regular};
+use crate::file::{Mapped, is_file};
 
 /// Where perf keeps its cache, under a home or symfs folder.
 const CACHE: &str = ".debug";
@@ -27,23 +26,21 @@ pub(super) struct Candidate {
 pub(super) struct Found {
     pub path: PathBuf,
     relative: Option<PathBuf>,
-    pub bytes: Mmap,
+    pub bytes: Mapped,
 }
 
 impl Candidate {
-    /// Maps the file, since a trace touches little of a large image.
-    #[allow(unsafe_code)]
     pub fn open(self) -> io::Result<Found> {
-        let Opened { file, offset, len } = open_regular(&self.path)?;
-        let len = len.try_into().map_err(io::Error::other)?;
-        // SAFETY: the mapping is read-only, and nothing relies on its bytes being well formed.
-        // It does assume that no one rewrites the file during the decode, as a debugger would.
-        let bytes = unsafe { MmapOptions::new().offset(offset).len(len).map(&file) }?;
+        let bytes = Mapped::open(&self.path)?;
         Ok(Found { path: self.path, relative: self.relative, bytes })
     }
 }
 
 impl Found {
+    pub fn verify(&self, may_grow: bool) -> crate::Result<()> {
+        self.bytes.verify(may_grow).map_err(|why| crate::Error::new(&self.path, why))
+    }
+
     pub fn used(&self) -> Option<UsedFile> {
         Some(UsedFile { relative: self.relative.clone()?, path: self.path.clone() })
     }

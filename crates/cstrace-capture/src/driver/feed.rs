@@ -8,6 +8,7 @@ use cstrace_decode::frames::{Deformatter, FrameSink, Marker};
 
 use super::Undecoded;
 use super::segment::{Mark, Segment};
+use crate::file::Mapped;
 use crate::{BufferId, Capture, Layout, Protocol, Result, SourceId, Stop, Stream};
 
 /// Frames are read in pieces that stay in a core's cache.
@@ -40,6 +41,7 @@ impl<'a> Feed<'a> {
             routes: [Route::Unseen; 128],
             open: Vec::new(),
             loss: None,
+            is_written: false,
             job: Vec::new(),
             job_weight: 0,
             spare: Vec::new(),
@@ -51,6 +53,9 @@ impl<'a> Feed<'a> {
 
     /// The next segments, together about as large as a full one. Empty at the end.
     pub fn next_job(&mut self, spare: &mut Vec<Vec<u8>>) -> Result<Vec<Segment>> {
+        if Mapped::is_any_lost() {
+            self.router.capture.verify_images()?;
+        }
         self.router.spare.append(spare);
         self.router.spare.truncate(MOST_SPARE);
         while self.router.job_weight < self.router.segment_bytes && self.router.buffer.0 < self.end
@@ -119,6 +124,8 @@ struct Router<'a> {
     open: Vec<Segment>,
     /// A loss that streams yet to appear have suffered too. Idle sources are spared it.
     loss: Option<Cause>,
+    /// Whether the bytes with no ID since the last loss were more than zeros.
+    is_written: bool,
     job: Vec<Segment>,
     job_weight: usize,
     spare: Vec<Vec<u8>>,
@@ -204,7 +211,7 @@ impl Router<'_> {
     }
 
     fn lose(&mut self, cause: Cause) {
-        self.loss = Some(cause);
+        (self.loss, self.is_written) = (Some(cause), false);
         self.mark_all(Mark::Loss(cause));
     }
 
@@ -221,7 +228,7 @@ impl Router<'_> {
             segment.is_last = true;
             self.submit(segment);
         }
-        self.routes = [Route::Unseen; 128];
+        (self.routes, self.is_written) = ([Route::Unseen; 128], false);
         self.buffer.0 += 1;
     }
 }
@@ -231,7 +238,9 @@ impl FrameSink for Router<'_> {
         let len = bytes.len() as u64;
         let Some(id) = id else {
             // Memory that was never written holds zeros.
-            self.undecoded.without_id += if bytes.iter().any(|&byte| byte != 0) { len } else { 0 };
+            let zeros = bytes.iter().take_while(|&&byte| byte == 0 && !self.is_written).count();
+            self.is_written |= zeros != bytes.len();
+            self.undecoded.without_id += len - zeros as u64;
             return;
         };
         match self.route(id) {

@@ -127,6 +127,7 @@ impl Capture {
             let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
             pool.in_file(self.path())?.broadcast(|_| driver.work());
         }
+        self.verify_images()?;
         let failure = lock(&driver.progress).failure.take();
         failure.map_or_else(|| Ok(lock(&driver.feed).0.take_undecoded()), Err)
     }

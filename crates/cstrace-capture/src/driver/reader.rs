@@ -115,6 +115,7 @@ impl<'a> Reader<'a> {
                 each(stream, &events)?;
             }
         }
+        self.capture.verify_images()?;
         Ok(feed.take_undecoded())
     }
 

@@ -12,6 +12,9 @@ use crate::file::DataFile;
 const FILE_HEADER: u64 = 104;
 const PIPE_HEADER: u64 = 16;
 
+/// Sections are held in memory, so a damaged size must not claim all of a large file.
+const MOST_SECTION_BYTES: u64 = 512 << 20;
+
 pub(super) const BUILD_IDS: u32 = 2;
 const OS_RELEASE: u32 = 4;
 const ARCHITECTURE: u32 = 6;
@@ -70,7 +73,7 @@ impl PerfHeader {
 
     pub(super) fn read(file: &DataFile) -> Result<(Self, Sections)> {
         let error = |cause| Error::new(&file.path, cause);
-        let mut reader = SectionReader { file, allowance: 2 * file.len };
+        let mut reader = SectionReader { file, allowance: (2 * file.len).min(MOST_SECTION_BYTES) };
         let start = reader.read(0, file.len.min(FILE_HEADER))?.unwrap_or_default();
         let is_big_endian = match start.first_chunk() {
             Some(b"PERFILE2") => false,

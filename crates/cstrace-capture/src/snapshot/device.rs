@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::ini::Ini;
+use super::ini::{Allowance, Ini};
 use crate::registers::Registers;
 use crate::{Protocol, Result, Source};
 
@@ -20,8 +20,8 @@ pub(super) struct Device {
 }
 
 impl Device {
-    pub fn read(path: &Path) -> Result<Self> {
-        let ini = Ini::read(path)?;
+    pub fn read(path: &Path, allowance: &mut Allowance) -> Result<Self> {
+        let ini = Ini::read(path, allowance)?;
         let device = ini.require("device")?;
         Ok(Self {
             name: device.require("name")?.to_owned(),

@@ -85,7 +85,14 @@ fn dump(
 ) -> Result<Dump> {
     let name = section.require("file")?;
     let file = images.intern(name, || Image::new(name, folder.file(name), Kind::Dump));
-    let size = images.files[file.0].bytes().ok().map(|bytes| bytes.len() as u64);
+    let image = &images.files[file.0];
+    // Snapshots often come without their dumps. One that is there and of no use is a surprise.
+    if let Err(why) = image.bytes()
+        && image.path().exists()
+    {
+        notes.push(format!("{name}: {why}"));
+    }
+    let size = image.bytes().ok().map(|bytes| bytes.len() as u64);
     let (start, offset) =
         (section.require_number("address")?, section.number("offset")?.unwrap_or(0));
     let available = size.map(|size| size.saturating_sub(offset));

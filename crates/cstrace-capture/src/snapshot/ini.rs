@@ -2,14 +2,22 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use ini_core::{Item, Parser};
 
 use crate::error::{Error, InFile, Result};
 use crate::file::open_regular;
 
-/// The largest real ones list every system register of a core, in tens of kilobytes.
-const MOST_BYTES: u64 = 16 << 20;
+/// How many more bytes a snapshot's `.ini` files can have. The largest real ones list every system
+/// register of a core, in tens of kilobytes.
+pub(super) struct Allowance(u64);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(32 << 20)
+    }
+}
 
 /// Sections and keys stay in order, repeats included: real snapshots rely on both.
 pub(super) struct Ini {
@@ -18,34 +26,42 @@ pub(super) struct Ini {
 }
 
 pub(super) struct Section {
-    path: PathBuf,
+    path: Rc<Path>,
     pub name: String,
     pub entries: Vec<(String, String)>,
 }
 
 impl Ini {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path, allowance: &mut Allowance) -> Result<Self> {
         let mut bytes = Vec::new();
-        let file = open_regular(path).and_then(|file| file.reader()).in_file(path)?;
-        if file.take(MOST_BYTES + 1).read_to_end(&mut bytes).in_file(path)? as u64 > MOST_BYTES {
-            return Err(Error::new(path, "is over 16 MiB, too large for a snapshot's .ini file"));
-        }
+        let mut file = open_regular(path).and_then(|file| file.reader()).in_file(path)?;
+        allowance.0 = allowance.0.checked_sub(file.limit()).ok_or_else(|| {
+            Error::new(path, "takes the snapshot's .ini files to over 32 MiB, which is too large")
+        })?;
+        file.read_to_end(&mut bytes).in_file(path)?;
         let text = encoding_rs::UTF_8.decode(&bytes).0;
-        let mut sections: Vec<Section> = Vec::new();
+        // Old Windows programs end a file with Ctrl-Z, or pad it.
+        let text = text.trim_end_matches(['\x1a', '\0']);
+        let (mut sections, shared) = (Vec::<Section>::new(), Rc::<Path>::from(path));
         for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
-            let line = without_comment(line).trim();
+            let line = without_comment(line.trim()).trim();
             match (
                 Parser::new(line).auto_trim(true).find(|item| *item != Item::SectionEnd),
                 sections.last_mut(),
             ) {
                 (None | Some(Item::Blank), _) => {}
                 (Some(Item::Section(name)), _) => sections.push(Section {
-                    path: path.to_owned(),
+                    path: shared.clone(),
                     name: name.to_owned(),
                     entries: Vec::new(),
                 }),
                 (Some(Item::Property(key, Some(value))), Some(section)) => {
                     section.entries.push((key.to_owned(), unquoted(value).to_owned()));
+                }
+                _ if line.contains('\0') => {
+                    let cause =
+                        "is not text: save it as UTF-8, or as UTF-16 with a byte order mark";
+                    return Err(Error::new(path, cause));
                 }
                 _ => {
                     let start: String = line.chars().take(60).collect();
@@ -132,11 +148,24 @@ pub(crate) fn number(text: &str) -> Result<u64, String> {
     parsed.ok_or_else(|| format!("`{text}` is not a number: write hexadecimal with 0x in front"))
 }
 
-/// A comment starts a line or follows a space, since `;` and `#` can be part of a file's name.
+/// A comment starts a line, or follows a space, a section's name or a hexadecimal number. Elsewhere,
+/// and in double quotes, `;` and `#` can be part of a file's name.
 fn without_comment(line: &str) -> &str {
-    let starts_word =
-        |&(at, _): &(usize, &str)| line[..at].chars().next_back().is_none_or(char::is_whitespace);
-    line.match_indices([';', '#']).find(starts_word).map_or(line, |(at, _)| &line[..at])
+    let quoted = line.split_once('=').and_then(|(_, value)| value.trim_start().strip_prefix('"'));
+    let from = quoted.and_then(|it| it.split_once('"')).map_or(0, |it| line.len() - it.1.len());
+    let ends_with_number = |text: &str| {
+        let rest = text.trim_end_matches(|it: char| it.is_ascii_hexdigit()).strip_suffix("0x");
+        rest.is_some_and(|rest| rest.trim_end().ends_with('='))
+    };
+    let starts_comment = |&at: &usize| {
+        let before = &line[..at];
+        at == from
+            || before.ends_with(char::is_whitespace)
+            || before.starts_with('[') && before.ends_with(']')
+            || line[at..].starts_with(';') && ends_with_number(before)
+    };
+    let mut marks = line[from..].match_indices([';', '#']).map(|(at, _)| from + at);
+    marks.find(starts_comment).map_or(line, |at| &line[..at])
 }
 
 fn unquoted(value: &str) -> &str {

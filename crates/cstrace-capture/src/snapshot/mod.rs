@@ -2,8 +2,10 @@
 
 mod device;
 mod dumps;
+mod folder;
 mod ini;
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use cstrace_decode::frames::Framing;
@@ -12,36 +14,41 @@ pub(crate) use dumps::Views;
 pub(crate) use ini::number;
 
 use crate::error::{Error, Result};
-use crate::file::{DataFile, Extent};
+use crate::file::{self, DataFile, Extent};
 use crate::{Buffer, Capture, Container, Layout, Source, SourceId};
 use device::Device;
-use ini::{Ini, Section};
+use folder::Folder;
+use ini::{Allowance, Ini, Section};
 
-pub(crate) const INDEX: &str = "snapshot.ini";
+const INDEX: &str = "snapshot.ini";
 
-/// The folder that a snapshot's paths are relative to.
-#[derive(Clone, Copy)]
-struct Folder<'a>(&'a Path);
+/// Several times the cores and trace units of the largest machine. Matching them up takes time
+/// with the square of their number.
+const MOST_DEVICES: usize = 4096;
+const MOST_BUFFERS: usize = 1024;
 
-impl Folder<'_> {
-    /// Snapshots are often written on Windows.
-    fn file(self, name: &str) -> PathBuf {
-        self.0.join(name.replace('\\', "/"))
-    }
+/// The index of the snapshot that `folder` is, if it is one.
+pub(crate) fn index_in(folder: &Path) -> Option<PathBuf> {
+    Some(Folder(folder).file(INDEX)).filter(|index| file::is_file(index))
 }
 
 pub(crate) fn open(index: &Path) -> Result<Capture> {
     let folder = Folder(index.parent().unwrap_or(index));
-    let index = Ini::read(index)?;
+    let allowance = &mut Allowance::default();
+    let index = Ini::read(index, allowance)?;
     let header = index.require("snapshot")?;
     if let Some(version) = header.get("version")?.filter(|version| !matches!(*version, "1" | "1.0"))
     {
         return Err(header.error(format!("version {version} is unknown: only 1.0 is defined")));
     }
-    index.require("device_list")?;
-    let devices = index.entries("device_list").map(|(_, file)| Device::read(&folder.file(file)));
+    let list = index.require("device_list")?;
+    if index.entries("device_list").count() > MOST_DEVICES {
+        return Err(list.error(format!("has over {MOST_DEVICES} devices")));
+    }
+    let devices =
+        index.entries("device_list").map(|(_, file)| Device::read(&folder.file(file), allowance));
     let devices = devices.collect::<Result<Vec<_>>>()?;
-    let trace = Ini::read(&folder.file(index.require("trace")?.require("metadata")?))?;
+    let trace = Ini::read(&folder.file(index.require("trace")?.require("metadata")?), allowance)?;
 
     let (mut sources, mut cores) = (Vec::new(), Vec::new());
     for unit in devices.iter().filter(|device| device.is_trace_source) {
@@ -69,7 +76,8 @@ pub(crate) fn open(index: &Path) -> Result<Capture> {
 
 /// The snapshot's `.ini` files.
 pub(crate) fn descriptions(index: &Path) -> Result<Vec<PathBuf>> {
-    let (folder, ini) = (Folder(index.parent().unwrap_or(index)), Ini::read(index)?);
+    let (folder, ini) =
+        (Folder(index.parent().unwrap_or(index)), Ini::read(index, &mut Allowance::default())?);
     let names = ini
         .entries("device_list")
         .map(|(_, name)| name)
@@ -78,26 +86,24 @@ pub(crate) fn descriptions(index: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn buffers(folder: Folder<'_>, trace: &Ini, sources: &[Source]) -> Result<Vec<Buffer>> {
-    let mut ids: Vec<_> = ini::list(trace.require("trace_buffers")?.require("buffers")?).collect();
+    let list = trace.require("trace_buffers")?;
+    let mut ids: Vec<_> = ini::list(list.require("buffers")?).take(MOST_BUFFERS + 1).collect();
+    if ids.len() > MOST_BUFFERS {
+        return Err(list.error(format!("has over {MOST_BUFFERS} buffers")));
+    }
     // The first buffer is the first described, as it is for OpenCSD.
-    ids.sort_by_key(|id| {
+    ids.sort_by_cached_key(|id| {
         trace.sections.iter().position(|section| section.name.eq_ignore_ascii_case(id))
     });
-    let mut buffers = Vec::new();
+    let (mut buffers, units) = (Vec::new(), units_by_buffer(trace));
+    let has_all = ids.len() == 1 && trace.entries("source_buffers").next().is_none();
     let mut has_buffer = vec![false; sources.len()];
     for id in &ids {
         let section = trace.require(id)?;
         let name = section.get("name")?.unwrap_or(id);
+        let units = units.get(&name.to_ascii_lowercase());
         let writes_here = |source: &Source| {
-            let mut entries = trace.entries("source_buffers").peekable();
-            entries.peek().is_none() && ids.len() == 1
-                || entries.any(|(key, names)| {
-                    // Stream 1 is an ETMv4 unit's data trace.
-                    let (unit, stream) = ini::split_remark(key);
-                    unit.eq_ignore_ascii_case(&source.name)
-                        && !stream.ends_with('1')
-                        && ini::list(names).any(|other| other.eq_ignore_ascii_case(name))
-                })
+            has_all || units.is_some_and(|units| units.contains(&source.name.to_ascii_lowercase()))
         };
         let writers: Vec<_> =
             (0..sources.len()).filter(|&at| writes_here(&sources[at])).map(SourceId).collect();
@@ -121,16 +127,40 @@ fn buffers(folder: Folder<'_>, trace: &Ini, sources: &[Source]) -> Result<Vec<Bu
     Ok(buffers)
 }
 
+/// The names of the trace units that write to each buffer, all in lower case.
+fn units_by_buffer(trace: &Ini) -> HashMap<String, HashSet<String>> {
+    let mut units = HashMap::<_, HashSet<_>>::new();
+    for (key, buffers) in trace.entries("source_buffers") {
+        // Stream 1 is an ETMv4 unit's data trace.
+        let (unit, stream) = ini::split_remark(key);
+        for buffer in ini::list(buffers).filter(|_| !stream.ends_with('1')) {
+            units.entry(buffer.to_ascii_lowercase()).or_default().insert(unit.to_ascii_lowercase());
+        }
+    }
+    units
+}
+
 fn layout(section: &Section, buffer: &Buffer) -> Result<Layout> {
     match &*section.require("format")?.to_ascii_lowercase() {
         "source_data" => Ok(Layout::Raw),
-        // The format has no name for a trace port's frames.
-        "coresight" => Ok(Layout::Framed(Framing::detect(buffer.read_at(0, &mut [0; 1 << 14])?))),
+        "coresight" => framing(buffer).map(Layout::Framed),
         "dstream_coresight" => Ok(Layout::Framed(Framing::Dstream)),
         other => Err(section.error(format!(
             "format {other} is none of coresight, source_data and dstream_coresight"
         ))),
     }
+}
+
+/// The format has no name for a trace port's frames.
+fn framing(buffer: &Buffer) -> Result<Framing> {
+    const SAMPLE: usize = 16 << 10;
+    let sample = &mut [0; SAMPLE];
+    let framing = Framing::detect(buffer.read_at(0, sample)?);
+    if buffer.size().is_multiple_of(16) {
+        return Ok(framing);
+    }
+    let end = buffer.size().saturating_sub(SAMPLE as u64).next_multiple_of(16);
+    Ok(framing.allowing_for_slips(buffer.read_at(end, sample)?))
 }
 
 /// Refuses a buffer whose bytes could belong to either of two sources.

@@ -53,6 +53,16 @@ fn triggers_barriers_and_strangers_are_all_accounted_for() {
 }
 
 #[test]
+fn bytes_with_no_id_count_the_same_however_they_are_read() {
+    let unnamed = [[0; 16], [2; 16], [0; 16]].concat();
+    let folder = framed(Format::Coresight, |it| [&unnamed[..], &frames::format(ID, it)].concat());
+    for segment_bytes in [16, 1 << 16] {
+        let options = DecodeOptions { segment_bytes, ..DecodeOptions::default() };
+        assert_eq!(decode(&folder.open().unwrap(), &options).1.without_id, 30);
+    }
+}
+
+#[test]
 fn a_buffer_can_be_several_files() {
     let (folder, trace) = (Folder::new(&[raw()]), raw().bytes);
     folder.write("a.bin", &trace[..17]);
@@ -81,7 +91,7 @@ fn editors_change_nothing() {
     fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
         format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
     }
-    let edits: [fn(&str) -> Vec<u8>; 9] = [
+    let edits: [fn(&str) -> Vec<u8>; 14] = [
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         |text| text.replace('\n', "\r").into(),
         |text| utf16(text, u16::to_le_bytes),
@@ -100,11 +110,54 @@ fn editors_change_nothing() {
             })
         },
         |text| text.replace("file=", "file=.\\").into(),
+        |text| text.replace("file=", "file=C:\\Users\\My Name\\").into(),
+        |text| text.replace("file=", "file=\\\\server\\share\\").into(),
+        |text| text.to_uppercase().into(),
+        |text| text.replace("]\n", "];a\n").replace("0x1000\n", "0x1000;b\n").into(),
+        |text| format!("{text}\x1a").into(),
     ];
     for (number, edit) in edits.into_iter().enumerate() {
         let folder = Folder::new(&[raw()]);
         INI_FILES.into_iter().for_each(|name| folder.write(name, edit(&folder.text(name))));
         assert_eq!(folder.paths(), [RANGE], "edit {number}");
+    }
+}
+
+#[test]
+fn files_are_found_as_windows_finds_them() {
+    let folder = Folder::new(&[raw()]);
+    let path = |name| folder.0.path().join(name);
+    std::fs::create_dir(path("Dumps")).unwrap();
+    for (old, new) in [("snapshot.ini", "SNAPSHOT.INI"), ("memory_0_0.bin", "Dumps/Ünï #1;a.bin")]
+    {
+        std::fs::rename(path(old), path(new)).unwrap();
+    }
+    folder.write("ünï #1;a.bin", "a shorter end of the path");
+    folder.replace("cpu_0.ini", "memory_0_0.bin", r#""D:\board\dumps\ünï #1;a.bin" ; "a" # b"#);
+    assert_eq!(folder.paths(), [RANGE]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_name_that_two_files_fit_finds_neither() {
+    let folder = Folder::new(&[raw()]);
+    folder.write("Trace_0.bin", "other");
+    assert_eq!(folder.paths(), [RANGE]);
+    folder.replace("trace.ini", "trace_0.bin", "TRACE_0.BIN");
+    assert!(folder.open().unwrap_err().path.ends_with("TRACE_0.BIN"));
+}
+
+#[test]
+fn lists_and_files_have_a_largest_size() {
+    for (file, old, new, cause) in [
+        ("snapshot.ini", "device0=", "a=b\n".repeat(4096) + "c=", "over 4096 devices"),
+        ("trace.ini", "buffers=", "buffers=".to_owned() + &"a,".repeat(1024), "over 1024 buffers"),
+        ("snapshot.ini", "device0=", "a=big.ini\n".repeat(40) + "c=", "over 32 MiB"),
+    ] {
+        let folder = Folder::new(&[raw()]);
+        folder.write("big.ini", folder.text("cpu_0.ini") + &"\0".repeat(1 << 20));
+        folder.replace(file, old, &new);
+        assert!(folder.open().unwrap_err().cause.contains(cause), "{cause}");
     }
 }
 
@@ -123,6 +176,7 @@ fn a_mistake_is_named_with_its_file() {
         ("cpu_0.ini", "address=0x1000", "address=00001000", "address: `00001000` is not a number"),
         ("cpu_0.ini", "address=0x1000", "address=0x1000\naddress=0x2000", "gives address twice"),
         ("cpu_0.ini", "address=0x1000", "address=0x1000\nspace=EL4", "space EL4 is unknown"),
+        ("cpu_0.ini", "[device]", "[\0d\0", "as UTF-16 with a byte order mark"),
         ("source_0.ini", "TRCIDR2", "TRCIDR22", "[regs] has no TRCIDR2"),
     ] {
         let folder = Folder::new(&[raw()]);

@@ -1,7 +1,10 @@
 //! Snapshot folders, and the parallel driver on them.
 
+#[cfg(unix)]
+mod changing;
 mod files;
 mod memory;
+mod recovery;
 mod threads;
 
 use std::collections::BTreeMap;

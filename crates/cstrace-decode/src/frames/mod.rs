@@ -56,6 +56,16 @@ impl Framing {
             Self::Memory
         }
     }
+
+    /// This framing, unless it is [`Framing::Memory`] and bytes went missing when the buffer was
+    /// copied. That shows in `end`, its last few kilobytes from a multiple of 16 on.
+    pub fn allowing_for_slips(self, end: &[u8]) -> Self {
+        let (frames, rest) = end.split_at(end.len() - end.len() % FRAME);
+        match self == Self::Memory && !rest.is_empty() && !is_memory(frames) {
+            true => Self::Unsynced { first: Some(0) },
+            false => self,
+        }
+    }
 }
 
 /// Something in the frames that is no source's data.

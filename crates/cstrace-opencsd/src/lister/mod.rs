@@ -63,6 +63,7 @@ fn list_capture(capture: &Capture, flags: &Flags, out: &mut dyn Write) -> Result
         let why = if listed { Unsync::Reset } else { Unsync::Init };
         listed |= list_buffer(capture, BufferId(at), flags, why, out)?;
     }
+    capture.verify_images()?;
     if !listed {
         return Err(refuse("has no supported source among those asked for".to_owned()).into());
     }

@@ -1,21 +1,51 @@
 //! Files that captures consist of.
 
-use std::fs::{self, File};
+#[cfg(unix)]
+#[allow(unsafe_code)]
+mod bus_errors;
+mod mapped;
+
+use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub(crate) use mapped::Mapped;
+
 use crate::bundle;
 use crate::error::{Error, InFile, Result};
+
+const SHRANK: &str = "shrank while being read";
 
 /// The part of `file` that a path names: all of it, unless the path leads into a bundle.
 pub(crate) struct Opened {
     pub file: File,
     pub offset: u64,
     pub len: u64,
+    /// The path and state of `file`.
+    on_disk: (PathBuf, Metadata),
 }
 
 impl Opened {
+    /// Opens a regular file. Opening a FIFO would block, and a device has no end.
+    pub fn on_disk(path: &Path) -> io::Result<Self> {
+        let kind = fs::metadata(path)?.file_type();
+        if !kind.is_file() {
+            return Err(io::Error::other(format!("is {}, not a regular file", describe(kind))));
+        }
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        Ok(Self { file, offset: 0, len: metadata.len(), on_disk: (path.to_owned(), metadata) })
+    }
+
+    /// The `len` bytes from `offset` on.
+    pub fn part(self, offset: u64, len: u64) -> io::Result<Self> {
+        match offset.saturating_add(len) <= self.len {
+            true => Ok(Self { offset: self.offset + offset, len, ..self }),
+            false => Err(io::Error::other(SHRANK)),
+        }
+    }
+
     pub fn reader(mut self) -> io::Result<io::Take<File>> {
         self.file.seek(SeekFrom::Start(self.offset))?;
         Ok(self.file.take(self.len))
@@ -35,16 +65,23 @@ pub(crate) fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Opens a regular file. Opening a FIFO would block, and a device has no end.
+/// Opens a regular file, on disk or in a bundle.
 pub(crate) fn open_regular(path: &Path) -> io::Result<Opened> {
-    if let Some(member) = bundle::open_member(path) {
-        return member;
+    bundle::open_member(path).unwrap_or_else(|| Opened::on_disk(path))
+}
+
+/// What something other than a regular file is.
+fn describe(kind: fs::FileType) -> &'static str {
+    #[cfg(unix)]
+    use std::os::unix::fs::FileTypeExt;
+    match kind {
+        _ if kind.is_dir() => "a folder",
+        #[cfg(unix)]
+        _ if kind.is_fifo() => "a pipe",
+        #[cfg(unix)]
+        _ if kind.is_socket() => "a socket",
+        _ => "a device",
     }
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let file = File::open(path)?;
-    Ok(Opened { len: file.metadata()?.len(), file, offset: 0 })
 }
 
 /// What errors call standard input.
@@ -70,7 +107,7 @@ pub(crate) struct DataFile {
 
 impl DataFile {
     pub fn open(path: &Path) -> Result<Arc<Self>> {
-        let Opened { file, offset: start, len } = open_regular(path).in_file(path)?;
+        let Opened { file, offset: start, len, .. } = open_regular(path).in_file(path)?;
         Ok(Arc::new(Self { path: path.to_owned(), len, start, file: Mutex::new(file) }))
     }
 
@@ -105,7 +142,7 @@ impl DataFile {
         #[cfg(not(unix))]
         let read = (&*file).seek(SeekFrom::Start(offset)).and_then(|_| (&*file).read_exact(into));
         read.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => Error::new(&self.path, "shrank while being read"),
+            io::ErrorKind::UnexpectedEof => Error::new(&self.path, SHRANK),
             _ => Error::new(&self.path, error),
         })
     }
