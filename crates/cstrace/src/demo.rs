@@ -34,7 +34,7 @@ pub fn write(path: &Path) -> Result<(), Error> {
         files.iter().try_for_each(|(name, bytes)| fs::write(scratch.path().join(name), bytes))?;
         fs::rename(scratch.path(), path)
     };
-    write().map_err(|error| Error::new(path, error))
+    crate::output::without_interruption(write).map_err(|error| Error::new(path, error))
 }
 
 fn files() -> Vec<(String, Vec<u8>)> {

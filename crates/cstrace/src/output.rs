@@ -10,7 +10,8 @@ use tempfile::TempPath;
 
 use crate::{Capture, Error};
 
-/// The temporary file of each [`OutputFile`] that is open.
+/// The temporary file of each [`OutputFile`] that is open, and the new folders of each
+/// [`OutputFolder`].
 static UNFINISHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
@@ -21,9 +22,62 @@ fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
 ///
 /// This is for a program that a signal is about to end.
 pub fn abandon_all(end: impl FnOnce()) {
-    let unfinished = unfinished();
-    unfinished.iter().for_each(|path| drop(fs::remove_file(path)));
-    end();
+    without_interruption(|| {
+        let unfinished = unfinished();
+        // What is in a folder sorts after it.
+        for path in unfinished.iter().rev() {
+            _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+        }
+        end();
+    });
+}
+
+/// Makes [`abandon_all`] wait for a short `step`.
+pub(crate) fn without_interruption<T>(step: impl FnOnce() -> T) -> T {
+    static STEP: Mutex<()> = Mutex::new(());
+    let _step = STEP.lock().unwrap_or_else(PoisonError::into_inner);
+    step()
+}
+
+/// A folder for outputs. Whatever had to be made for it vanishes again, if it is left empty.
+#[derive(Debug)]
+pub struct OutputFolder {
+    /// The innermost first.
+    made: Vec<PathBuf>,
+}
+
+impl OutputFolder {
+    /// Makes the folder at `path`, unless it is there.
+    pub fn create(path: &Path) -> Result<Self, Error> {
+        let whole = std::path::absolute(path).map_err(|error| Error::new(path, error))?;
+        let missing = whole.ancestors().take_while(|folder| folder.symlink_metadata().is_err());
+        let folder = Self { made: missing.map(Path::to_owned).collect() };
+        let made = without_interruption(|| {
+            unfinished().extend(folder.made.iter().cloned());
+            fs::create_dir_all(path)
+        });
+        made.map(|()| folder).map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => {
+                Error::new(path, "is not a folder, which this format needs")
+            }
+            _ => Error::new(path, error),
+        })
+    }
+
+    /// Gives `files` their names. A signal cannot come between them.
+    pub fn publish(self, files: impl IntoIterator<Item = Closed>) -> Result<(), Error> {
+        without_interruption(|| files.into_iter().try_for_each(Closed::publish))
+    }
+}
+
+impl Drop for OutputFolder {
+    fn drop(&mut self) {
+        let mut unfinished = unfinished();
+        for folder in &self.made {
+            unfinished.remove(folder);
+            _ = fs::remove_dir(folder);
+        }
+    }
 }
 
 /// The files that no output may replace.
@@ -46,7 +100,7 @@ impl Inputs {
     pub fn add_capture(&mut self, capture: &Capture) {
         let path = capture.path();
         self.add(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-        let is_index = path.extension().is_some_and(|extension| extension == "ini");
+        let is_index = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ini"));
         let real = path.canonicalize().ok();
         self.folders.extend(if is_index {
             real.and_then(|real| Some(real.parent()?.to_owned()))
@@ -209,5 +263,19 @@ impl Write for OutputFile {
 impl Seek for OutputFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.writer.seek(position)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn abandoning_removes_new_folders_with_their_files_and_spares_old_ones() {
+        let old = tempfile::tempdir().unwrap();
+        let new = old.path().join("a/b");
+        let _folders = [old.path(), &new].map(|path| OutputFolder::create(path).unwrap());
+        let _file = OutputFile::create(&new.join("c"), &Inputs::default()).unwrap();
+        abandon_all(|| assert_eq!(fs::read_dir(old.path()).unwrap().count(), 0));
     }
 }

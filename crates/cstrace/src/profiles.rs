@@ -1,11 +1,10 @@
 //! The steps from a capture to a compiler's profiles.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::analysis::counts::{Counted, Counts, Linking};
 use crate::analysis::export::{self, Profile};
-use crate::output::{Closed, Inputs, OutputFile};
+use crate::output::{Inputs, OutputFile, OutputFolder};
 use crate::{Capture, Error};
 
 /// The kernel's ELF file if the user gave one, which is read when it is first needed.
@@ -56,7 +55,7 @@ pub fn write(
     folder: &Path,
     inputs: &Inputs,
 ) -> Result<Vec<Written>, Error> {
-    make_folder(folder)?;
+    let made = OutputFolder::create(folder)?;
     let (mut files, mut written) = (Vec::new(), Vec::new());
     for (id, name) in export::file_names(counts) {
         let path = folder.join(&name);
@@ -68,16 +67,6 @@ pub fn write(
         ));
         written.push(Written { path, warning });
     }
-    files.into_iter().try_for_each(Closed::publish)?;
+    made.publish(files)?;
     Ok(written)
-}
-
-/// Makes the folder of a format that has several files, unless it is there.
-pub fn make_folder(path: &Path) -> Result<(), Error> {
-    std::fs::create_dir_all(path).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => {
-            Error::new(path, "is not a folder, which this format needs")
-        }
-        _ => Error::new(path, error),
-    })
 }

@@ -12,6 +12,7 @@ pub fn judge(
     empty: Option<&str>,
     strict: bool,
 ) -> Result<Option<String>, Error> {
+    capture.verify_images()?;
     let failure = match (summary(losses), empty) {
         (Some(lost), Some(_)) => {
             format!("nothing was decoded: {lost}. {}", losses[0].advice).trim_end().to_owned()

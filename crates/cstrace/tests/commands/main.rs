@@ -3,7 +3,11 @@
 mod check;
 mod etm3;
 mod firmware;
+#[cfg(target_os = "linux")]
+mod large;
 mod listings;
+#[cfg(target_os = "linux")]
+mod mishaps;
 mod pack;
 mod recordings;
 mod script;

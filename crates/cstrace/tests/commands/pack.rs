@@ -106,6 +106,20 @@ fn a_snapshot_packs_without_its_stray_files() {
     assert_eq!(shell.run("check demo").status, 0);
 }
 
+#[test]
+fn a_bundled_snapshot_reads_nothing_outside_the_bundle() {
+    let shell = Shell::new();
+    let code = shell.path("demo/memory_0_0.bin");
+    let absolute = code.to_str().unwrap();
+    shell.edit("demo/cpu_0.ini", |ini| {
+        String::from_utf8(ini).unwrap().replace("memory_0_0.bin", absolute).into()
+    });
+    assert_eq!(shell.run(&format!("pack {} -o b.tar", shell.path("demo").display())).status, 0);
+    let expected = shell.run("check demo").out;
+    fs::write(&code, "not the code").unwrap();
+    assert_eq!(shell.run("check b.tar").out, expected);
+}
+
 /// Bundles that users have stored must keep opening, so this one is never made again.
 #[test]
 fn version_1_opens() {

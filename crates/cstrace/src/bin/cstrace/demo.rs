@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use cstrace::{Capture, Check, DecodeOptions, Error, OpenOptions};
 
-use crate::{Failure, check};
+use crate::{Failure, check, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,6 +15,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut dyn Write) -> Result<(), Failure> {
+    output::watch_signals();
     cstrace::demo::write(&args.folder)?;
     let folder = args.folder.display();
     writeln!(

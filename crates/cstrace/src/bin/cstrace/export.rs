@@ -149,6 +149,10 @@ impl Sum {
         Ok(sum)
     }
 
+    fn verify_images(&self) -> Result<(), Error> {
+        self.holders.iter().try_for_each(|(capture, _)| capture.verify_images())
+    }
+
     fn with_symbols<T>(&self, make: impl FnOnce(&SymbolsById<'_, '_>, &Inputs) -> T) -> T {
         let symbolizers: Vec<_> =
             self.holders.iter().map(|(capture, _)| Symbolizer::new(capture)).collect();
@@ -178,6 +182,7 @@ fn lcov(args: &Args, stdout: &mut dyn Write) -> Result<(), Failure> {
     let sum = Sum::of(args, true)?;
     sum.with_symbols(|symbols, inputs| {
         let coverage = Coverage::new(&sum.counts, symbols);
+        sum.verify_images()?;
         if coverage.is_empty() {
             let why = "none of the code that ran has a line table. Build it with -g, and supply the ELF file with --symfs or --elf";
             return Err(Error::new(args.input.path(), why).into());
@@ -188,12 +193,11 @@ fn lcov(args: &Args, stdout: &mut dyn Write) -> Result<(), Failure> {
 
 #[cfg(feature = "parquet")]
 fn parquet(args: &Args) -> Result<(), Failure> {
-    use cstrace::output::Closed;
     use export::parquet::{edges, ranges};
 
     args.no_stdout("a folder")?;
     let sum = Sum::of(args, true)?;
-    cstrace::profiles::make_folder(&args.output)?;
+    let folder = output::folder(&args.output)?;
     sum.with_symbols(|symbols, inputs| {
         let path = |name| args.output.join(name);
         let files = [
@@ -204,7 +208,8 @@ fn parquet(args: &Args) -> Result<(), Failure> {
                 Ok(edges(&sum.counts, symbols, out)?)
             })?,
         ];
-        Ok(files.into_iter().try_for_each(Closed::publish)?)
+        sum.verify_images()?;
+        Ok(folder.publish(files)?)
     })
 }
 
@@ -254,7 +259,7 @@ fn perfetto(args: &Args) -> Result<(), Failure> {
         for omission in replayed.omissions(&pruning, axis) {
             text::warn(format!("{omission}; --min-duration and the filters choose what stays"));
         }
-        Ok(())
+        Ok(capture.verify_images()?)
     })?;
     Ok(file.publish()?)
 }

@@ -17,6 +17,9 @@ mod raw;
 mod record;
 mod report;
 mod script;
+#[cfg(unix)]
+#[allow(unsafe_code)]
+mod signals;
 mod text;
 mod verdict;
 
@@ -70,6 +73,14 @@ fn main() -> ExitCode {
         }
         _ => Command::parse(),
     };
+    #[cfg(unix)]
+    {
+        signals::survive_size_limit();
+        // A recorder passes signals on to its program.
+        if !matches!(command, Command::Record(_)) {
+            signals::announce();
+        }
+    }
     let out = &mut BufWriter::with_capacity(1 << 16, io::stdout());
     let result = match command {
         Command::Demo(args) => demo::run(&args, out),

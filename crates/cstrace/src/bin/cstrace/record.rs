@@ -179,6 +179,8 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<(), Failure> {
         return print(recorder.describe(&output)?);
     }
     let outcome = recorder.record(&output)?;
+    #[cfg(unix)]
+    crate::signals::announce();
     outcome.warnings.iter().for_each(text::warn);
     let verdict = summarize(&output, wishes.buildid_dir);
     if outcome.exit_code == 0 {

@@ -56,9 +56,13 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Result<(), Failure> {
     let empty = (report.profile.total.instructions == 0).then(|| args.filters.why_empty());
     verdict::give(&capture, &report.profile.losses, empty, args.strict)?;
     warn_of_cut(&report.profile);
-    let Some(path) = &args.html else { return Ok(write(&report, args, out)?) };
+    let Some(path) = &args.html else {
+        write(&report, args, out)?;
+        return Ok(capture.verify_images()?);
+    };
     output::write(path, &Inputs::of(&capture), out, |out| {
         let written = report.write_page(PageOptions { quotes_source: !args.no_source }, out)?;
+        capture.verify_images()?;
         if written.source_files != 0 {
             let files = counted(written.source_files as u64, "source file");
             text::warn(format!("the page quotes {files}; --no-source leaves source out"));

@@ -1,0 +1,187 @@
+//! Full disks, signals, closed pipes, and inputs that shrink or are no files.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use crate::{Shell, cstrace};
+
+const WRITERS: &[&str] = &[
+    "pack demo -o out",
+    "report demo --html out",
+    "export demo --to autofdo -o out/new",
+    "export demo --to llvm -o out",
+    "export demo --to bolt -o out",
+    "export demo --to perf --itrace=b -o out",
+    "export demo --to perfetto -o out",
+    "export demo --to folded -o out",
+    #[cfg(feature = "parquet")]
+    "export demo --to parquet -o out",
+];
+
+const PRINTERS: &[&str] = &[
+    "check demo",
+    "script demo",
+    "calls demo",
+    "report demo",
+    "report demo --html -",
+    "export demo --to folded -o -",
+    "lister -ss_dir demo -decode -logstdout",
+    "packets demo",
+    "info demo",
+];
+
+const TRACE: &str = "demo/trace_0.bin";
+const CODE: &str = "demo/memory_0_0.bin";
+
+impl Shell {
+    fn names(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    #[track_caller]
+    fn assert_untouched(&self, words: &str) {
+        assert_eq!(self.names("."), ["demo"], "{words}");
+    }
+
+    /// Starts a command that stops at its first warning, until the other end is read.
+    fn start_stalled(&self, words: &str) -> (Child, UnixStream) {
+        let (mut theirs, ours) = UnixStream::pair().unwrap();
+        theirs.set_nonblocking(true).unwrap();
+        while theirs.write(&[b' '; 1024]).is_ok() {}
+        theirs.set_nonblocking(false).unwrap();
+        let mut command = self.command(cstrace(), words);
+        (command.stdout(Stdio::null()).stderr(OwnedFd::from(theirs)).spawn().unwrap(), ours)
+    }
+}
+
+fn wait_until(child: &mut Child, is_ready: impl Fn() -> bool) {
+    while !is_ready() {
+        assert_eq!(child.try_wait().unwrap(), None);
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+fn signal(child: &Child, number: i32) {
+    let kill = format!("kill -{number} {}", child.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+}
+
+fn text(mut from: impl Read) -> String {
+    let mut text = String::new();
+    from.read_to_string(&mut text).unwrap();
+    text.trim().to_owned()
+}
+
+/// A limit on the size of files fails a write just where a full disk would.
+#[test]
+fn a_full_disk_leaves_nothing() {
+    let shell = Shell::new();
+    for words in WRITERS.iter().chain(&["demo out"]) {
+        let mut command = shell.command(Path::new("sh"), "-c");
+        command.arg(format!("ulimit -f 0; exec \"$0\" {words}")).arg(cstrace());
+        let output = command.output().unwrap();
+        let said = text(&output.stderr[..]);
+        let last = said.lines().last().unwrap_or_default();
+        assert!(last.starts_with("cstrace: out") && last.contains("too large"), "{words}: {said}");
+        assert_eq!(output.status.code(), Some(1));
+        shell.assert_untouched(words);
+    }
+}
+
+#[test]
+fn full_standard_output_is_an_error_and_a_closed_one_is_not() {
+    let shell = Shell::new();
+    for words in PRINTERS {
+        let run = |out: Stdio| {
+            let output = shell.command(cstrace(), words).stdout(out).output().unwrap();
+            (output.status.code().unwrap(), text(&output.stderr[..]))
+        };
+        let (status, said) = run(File::options().write(true).open("/dev/full").unwrap().into());
+        assert!(status == 1 && said.contains("standard output: No space"), "{words}: {said}");
+        assert_eq!(run(io::pipe().unwrap().1.into()), (0, String::new()), "{words}");
+    }
+    shell.assert_untouched("printing");
+}
+
+#[test]
+fn an_interrupted_command_says_so() {
+    let shell = Shell::new();
+    for words in WRITERS.iter().chain(PRINTERS).filter(|words| !words.starts_with("lister")) {
+        let mut command = shell.command(cstrace(), &words.replace("demo", "-"));
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // More than a pipe holds, so the command has started to read.
+        let mut input = child.stdin.take().unwrap();
+        input.write_all(&b"PERFILE2".repeat(1 << 17)).unwrap();
+        signal(&child, libc::SIGTERM);
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGTERM), "{words}");
+        assert_eq!(text(child.stderr.unwrap()), "cstrace: interrupted", "{words}");
+        shell.assert_untouched(words);
+    }
+}
+
+#[test]
+fn a_signal_removes_the_unfinished_file() {
+    for number in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        let (shell, words) = (Shell::new(), "export demo --to perf --itrace=b -o out");
+        // The gap is warned of while the file is open.
+        shell.edit(TRACE, |trace| [&trace[..], &[1; 3]].concat());
+        let (mut child, _unread) = shell.start_stalled(words);
+        wait_until(&mut child, || shell.names(".").len() == 2);
+        signal(&child, number);
+        assert_eq!(child.wait().unwrap().signal(), Some(number));
+        shell.assert_untouched(words);
+    }
+}
+
+#[test]
+fn an_input_that_shrinks_is_named_and_nothing_is_written() {
+    let decoders = PRINTERS.iter().take_while(|words| !words.starts_with("lister"));
+    for words in WRITERS.iter().chain(decoders) {
+        for (name, len) in [(TRACE, 16), (CODE, 0), (CODE, 8)] {
+            let shell = Shell::new();
+            // This is warned of once the capture is open.
+            shell.edit("demo/cpu_0.ini", |ini| {
+                text(&ini[..]).replace("length=0x", "length=0x1000").into()
+            });
+            let (mut child, stderr) = shell.start_stalled(words);
+            let maps = format!("/proc/{}/maps", child.id());
+            wait_until(&mut child, || fs::read_to_string(&maps).unwrap().contains(CODE));
+            File::options().write(true).open(shell.path(name)).unwrap().set_len(len).unwrap();
+            let said = text(stderr);
+            assert!(said.ends_with(&format!("{name}: shrank while being read")), "{words}: {said}");
+            assert_eq!(child.wait().unwrap().code(), Some(1));
+            shell.assert_untouched(words);
+        }
+    }
+}
+
+#[test]
+fn a_pipe_or_device_in_a_capture_is_refused_unopened() {
+    for name in [TRACE, CODE, "demo/cpu_0.ini"] {
+        for (make, what) in [("mkfifo", "a pipe"), ("ln -s /dev/zero", "a device")] {
+            let shell = Shell::new();
+            fs::remove_file(shell.path(name)).unwrap();
+            let (program, words) = make.split_once(' ').unwrap_or((make, ""));
+            assert_eq!(shell.run_as(Path::new(program), &format!("{words} {name}")).status, 0);
+            let cause = format!("{}: is {what}, not a regular file", &name["demo/".len()..]);
+            // Without its code a capture can still be packed, to be decoded where the code is.
+            let writers = WRITERS.iter().skip((name == CODE).into());
+            for words in writers.chain(&PRINTERS[..4]) {
+                let ran = shell.run(words);
+                assert!(ran.err.contains(&cause), "{words}: {ran:?}");
+                if name != CODE {
+                    assert_eq!(ran.status, 1);
+                    shell.assert_untouched(words);
+                }
+            }
+            let given = shell.run(&format!("check {name}"));
+            assert!(given.status == 1 && given.err.contains(&cause), "{given:?}");
+        }
+    }
+}
