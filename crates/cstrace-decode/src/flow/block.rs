@@ -22,6 +22,7 @@ pub(crate) struct Waypoints {
 }
 
 impl Waypoints {
+    #[inline(always)]
     pub fn include(self, class: Class) -> bool {
         match class {
             _ if self.all => true,
@@ -140,6 +141,7 @@ impl Block {
     }
 }
 
+#[derive(Clone, Copy)]
 struct Reader {
     block: Block,
     it: ItState,
@@ -180,9 +182,21 @@ impl Reader {
     }
 
     /// Adds the whole instructions in `code`. `None` if the block goes on after them.
-    fn take_all(&mut self, mut code: &[u8], scope: &Scope, limit: Limit) -> Option<Stop> {
+    fn take_all(&mut self, code: &[u8], scope: &Scope, limit: Limit) -> Option<Stop> {
+        // A copy stays in registers, and most blocks get a loop with no choices left in it.
+        let mut copy = *self;
+        let stop = match (self.block.isa, limit) {
+            (Isa::A64, Limit::None) => copy.take_each(code, scope, Isa::A64, Limit::None),
+            (isa, limit) => copy.take_each(code, scope, isa, limit),
+        };
+        *self = copy;
+        stop
+    }
+
+    #[inline(always)]
+    fn take_each(&mut self, mut code: &[u8], scope: &Scope, isa: Isa, limit: Limit) -> Option<Stop> {
         loop {
-            let at = Location { address: self.block.end, isa: self.block.isa };
+            let at = Location { address: self.block.end, isa };
             let room = match limit {
                 Limit::Address(address) => address.saturating_sub(at.address),
                 Limit::Through(address) if address < at.address => 0,
@@ -198,7 +212,8 @@ impl Reader {
             }
             let (opcode, rest) = code.split_at(instruction.size.into());
             code = rest;
-            self.zeros = if opcode.iter().all(|&byte| byte == 0) { self.zeros + 1 } else { 0 };
+            let is_zero = matches!(opcode, [0, 0] | [0, 0, 0, 0]);
+            self.zeros = if is_zero { self.zeros + 1 } else { 0 };
             let impossible = instruction.class == Class::Undefined || self.zeros == BLANK_RUN;
             if impossible && scope.checks.opcodes || self.block.instructions == MOST_INSTRUCTIONS {
                 return Some(Stop::BadOpcode);
@@ -210,6 +225,7 @@ impl Reader {
         }
     }
 
+    #[inline(always)]
     fn add(&mut self, Instruction { class, condition, size, target }: Instruction) {
         self.block.end = self.block.end.wrapping_add(size.into());
         self.block.instructions += 1;

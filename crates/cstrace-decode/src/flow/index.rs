@@ -19,7 +19,7 @@ struct Bucket {
     nodes: [Node; 2],
 }
 
-/// The nodes of one scope: an open-addressed table, at most a third full.
+/// The nodes of one scope: an open-addressed table, at most half full.
 pub(super) struct Index {
     buckets: Vec<Bucket>,
     len: usize,
@@ -80,7 +80,7 @@ impl Index {
             let node = new();
             self.put(place, pc, node);
             self.len += 1;
-            if self.len * 3 > self.buckets.len() * 2 {
+            if self.len > self.buckets.len() {
                 self.grow();
             }
             node

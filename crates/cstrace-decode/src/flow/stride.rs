@@ -13,7 +13,7 @@ const INSTRUCTION_BITS: u32 = 15;
 pub(super) const COLUMNS: usize = 256;
 
 /// Doing without a stride once costs about as much as touching this many new entries.
-const ENTRIES_PER_MISS: usize = 32;
+const ENTRIES_PER_MISS: usize = 8;
 
 /// From the lowest bit up: the next node, the node that it leaves on the return stack (or
 /// zero), instructions, taken branches (5 bits), whether it leaves a node, and the atoms that it

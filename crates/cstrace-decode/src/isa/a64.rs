@@ -2,7 +2,7 @@
 
 use super::{Class, Condition, Instruction, Isa, bit, bits, sign_extend};
 
-#[inline]
+#[inline(always)]
 pub(super) fn classify(opcode: u32, address: u64) -> Instruction {
     if bits(opcode, 28, 26) == 0b101 {
         branch_or_system(opcode, address)
@@ -14,6 +14,7 @@ pub(super) fn classify(opcode: u32, address: u64) -> Instruction {
 }
 
 /// The group "Branches, Exception Generating and System instructions".
+#[inline(always)]
 fn branch_or_system(opcode: u32, address: u64) -> Instruction {
     let direct = |class, high, low| {
         let words = sign_extend(bits(opcode, high, low), high - low + 1);

@@ -135,7 +135,7 @@ impl ItState {
 /// Classifies the instruction at the start of `code`, and advances `it` past it.
 ///
 /// Returns `None`, with `it` unchanged, if `code` is shorter than the instruction.
-#[inline]
+#[inline(always)]
 pub fn classify(code: &[u8], at: Location, it: &mut ItState) -> Option<Instruction> {
     let word = || code.first_chunk().map(|bytes| u32::from_le_bytes(*bytes));
     let instruction = match at.isa {
