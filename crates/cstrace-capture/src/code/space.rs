@@ -42,6 +42,8 @@ impl<T: Copy> Space<T> {
     }
 
     pub fn find(&self, address: u64) -> Option<&Mapping<T>> {
+        // A search allocates, and most captures have a space that is empty.
+        self.0.first().filter(|&(&start, _)| start <= address)?;
         self.0.range(..=address).next_back().map(|(_, found)| found).filter(|m| address < m.end)
     }
 
@@ -58,6 +60,7 @@ impl<T: Copy> Space<T> {
 
     /// The start of the first mapping above `address`.
     pub fn next_start(&self, address: u64) -> Option<u64> {
+        self.0.last().filter(|&(&start, _)| start > address)?;
         self.0.range(address.checked_add(1)?..).next().map(|(&start, _)| start)
     }
 }

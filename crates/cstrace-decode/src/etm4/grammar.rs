@@ -265,6 +265,7 @@ fn extension(reader: &mut Reader<'_>) -> Packet {
     }
 }
 
+#[inline(always)]
 fn correction(header: u8, reader: &mut Reader<'_>) -> Packet {
     const PREFIXES: [Atoms; 4] =
         [Atoms::NONE, Atoms::new(1, 0b1), Atoms::new(2, 0b11), Atoms::new(1, 0b0)];

@@ -1,9 +1,10 @@
 //! Turns packets into elements, resolves speculation, and drives the walker.
 
+use super::replay::replay_settled;
 use super::speculation::{Entry, Overrun, Speculation};
 use super::{Config, Damage, Packet};
 use crate::aligned::MOST_PADDING;
-use crate::flow::{Element, Flow, Pattern, Track, Walker};
+use crate::flow::{Element, Flow, Walker};
 use crate::{
     BlockCache, Cause, Context, Event, Memory, Pc, Policy, Profile, Recovery, Sink, Transaction,
     Vector,
@@ -11,6 +12,9 @@ use crate::{
 
 /// On M profile, return addresses from here up stand for tail-chaining.
 const TAIL_CHAIN: u64 = 0xffff_fffe;
+
+/// Enough packets to spread the cost of starting a track, and few enough to stay in cache.
+const BATCH: usize = 192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -123,11 +127,14 @@ impl Interpreter {
     ) -> bool {
         self.speculation.settle();
         while !sink.is_full() {
-            if let Some(Entry { element: Some(Element::Atoms(_)), .. }) = self.speculation.oldest()
-                && self.config.max_speculation() != 0
+            if self.speculation.len() > 1
+                && let Some(Entry { element: Some(Element::Atoms(_)), .. }) =
+                    self.speculation.oldest()
+                && !self.flow.is_in_gap()
             {
                 let speculation = &mut self.speculation;
-                self.flow.on_track(cache, sink, |track, sink| replay(track, speculation, sink));
+                self.flow
+                    .on_track(cache, sink, |track, sink| replay_settled(track, speculation, sink));
             }
             if !sink.is_full() && !self.walk_oldest(cache, sink) {
                 return true;
@@ -155,15 +162,16 @@ impl Interpreter {
         true
     }
 
-    /// Whether it should take another packet, whose header is that of atoms if `is_atoms`, before
-    /// it is drained. Elements are walked faster in a batch.
-    #[inline(always)]
-    pub(super) fn wants_more(&self, is_atoms: bool) -> bool {
-        const BATCH: usize = 256;
-        // Under the other policy, the walker decides whether the next packet counts.
-        self.policy.recovery == Recovery::Earliest
-            && self.speculation.len() < BATCH + 2 * self.config.max_speculation().min(512) as usize
-            && (self.config.max_speculation() != 0 || !is_atoms)
+    /// How many packets it can take before it is drained, and whether atoms can be among them.
+    #[inline]
+    pub(super) fn appetite(&self) -> (usize, bool) {
+        let packets = match self.policy.recovery {
+            Recovery::Earliest => BATCH,
+            // Here the walker decides whether the next packet counts.
+            Recovery::NextSyncPacket => 1,
+        };
+        // Where they can, atoms skip the queue.
+        (packets, self.config.max_speculation() != 0 || self.flow.is_in_gap())
     }
 
     /// Notes that trace was lost at `offset`. Decoding resumes at the next sync point.
@@ -346,25 +354,6 @@ impl Interpreter {
     fn push(&mut self, offset: u64, element: Element, weight: u32) {
         self.speculation.push(offset, Some(element), weight);
     }
-}
-
-/// Gives `track` the elements that are certain, until it declines one.
-#[inline(never)]
-fn replay<S: Sink>(track: &mut Track<'_>, speculation: &mut Speculation, sink: &mut S) {
-    track.locally(track.has_return_stack(), |track| {
-        speculation.pop_while(|Entry { offset, element, .. }| match element {
-            _ if sink.is_full() => false,
-            Some(Element::Atoms(atoms)) => Pattern::of(*atoms).is_some_and(|pattern| {
-                track.follow(pattern, *offset, sink).map_err(|left| *atoms = left).is_ok()
-            }),
-            Some(Element::Address(pc)) => track.arrive(*pc, sink),
-            Some(Element::Note(Event::CycleCount(cycles))) => {
-                sink.event(*offset, Event::CycleCount(*cycles));
-                true
-            }
-            _ => false,
-        });
-    });
 }
 
 /// The meaning of the TYPE field of an Exception packet.

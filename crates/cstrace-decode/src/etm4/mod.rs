@@ -10,6 +10,7 @@ mod grammar;
 mod interpreter;
 mod packet;
 mod parser;
+mod replay;
 mod speculation;
 
 pub use config::{Config, ConfigError, Registers};

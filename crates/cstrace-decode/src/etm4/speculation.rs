@@ -122,9 +122,14 @@ impl Speculation {
 
     /// Offers `take` each settled entry, and drops those before the first that it declines.
     #[inline(always)]
-    pub fn pop_while(&mut self, take: impl FnMut(&mut Entry) -> bool) {
-        let taken = self.queue.range_mut(..self.settled).map(take).position(|taken| !taken);
-        let taken = taken.unwrap_or(self.settled);
+    pub fn pop_while(&mut self, mut take: impl FnMut(&mut Entry) -> bool) {
+        let mut taken = 0;
+        for entry in self.queue.range_mut(..self.settled) {
+            if !take(entry) {
+                break;
+            }
+            taken += 1;
+        }
         self.settled -= taken;
         self.queue.drain(..taken);
     }
@@ -160,7 +165,7 @@ impl Speculation {
     }
 
     /// Drops the newest `count` P0 elements, and what depends on them.
-    #[inline]
+    #[inline(always)]
     pub fn cancel(&mut self, mut count: u32) -> Result<(), Overrun> {
         self.depth = self.depth.checked_sub(count.into()).ok_or(Overrun)?;
         let mut at = self.queue.len();
@@ -180,7 +185,7 @@ impl Speculation {
     }
 
     /// Inverts the newest atom, and drops the addresses that followed from it.
-    #[inline]
+    #[inline(always)]
     pub fn mispredict(&mut self) -> Result<(), Overrun> {
         let (mut at, mut uncommitted) = (self.queue.len(), self.depth);
         while uncommitted > 0 {

@@ -194,7 +194,13 @@ impl Reader {
     }
 
     #[inline(always)]
-    fn take_each(&mut self, mut code: &[u8], scope: &Scope, isa: Isa, limit: Limit) -> Option<Stop> {
+    fn take_each(
+        &mut self,
+        mut code: &[u8],
+        scope: &Scope,
+        isa: Isa,
+        limit: Limit,
+    ) -> Option<Stop> {
         loop {
             let at = Location { address: self.block.end, isa };
             let room = match limit {

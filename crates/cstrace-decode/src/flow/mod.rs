@@ -134,6 +134,11 @@ impl Flow {
     }
 
     #[inline]
+    pub fn is_in_gap(&self) -> bool {
+        self.gap.is_some()
+    }
+
+    #[inline]
     fn scope(&self, context: &Context) -> Scope {
         let (view, aarch64) = (self.view, context.aarch64);
         let key = ScopeKey(view, self.choices << 1 | u32::from(aarch64));

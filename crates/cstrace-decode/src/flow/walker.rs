@@ -219,7 +219,10 @@ impl<'a, 'm> Walker<'a, 'm> {
             return self.fail_check_at(scope, Cause::BadOpcode, block.end);
         }
         self.emit_range(block, Outcome::Sequential);
-        let gap = self.gap_at(scope, Cause::MissingCode, block.end);
+        let gap = match block.instructions {
+            0 => Gap { cause: Cause::MissingCode, address: Some(block.end), image: block.image },
+            _ => self.gap_at(scope, Cause::MissingCode, block.end),
+        };
         self.open_gap(gap);
     }
 

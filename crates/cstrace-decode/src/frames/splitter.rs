@@ -49,6 +49,13 @@ impl Splitter {
                 len += FRAME - 1;
                 continue;
             }
+            // Formatters repeat the ID every few frames.
+            if ids == 1 && Some(frame[0] >> 1) == self.id {
+                let data = (u128::from_le_bytes(data) >> 8).to_le_bytes();
+                self.run[len % RUN..][..FRAME].copy_from_slice(&data);
+                len += FRAME - 2;
+                continue;
+            }
             self.len = len;
             if !self.frame_with_ids(frame, data, ids, offset, sink) {
                 return index;
