@@ -25,9 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let bytes = arguments.next().map_or(Ok(32), |text| text.parse::<usize>())? << 20;
     let path = arguments.next().map_or_else(|| Ok(Path::random()), Path::of_capture)?;
 
-    let write = |name: &str, path: &Path, config: Config, sources: u8| {
-        // Without a seed, a trace unit never guesses wrong.
-        let seed = (config.max_speculation > 0).then_some(1);
+    let write_seeded = |name: &str, path: &Path, config: Config, sources: u8, seed: Option<u64>| {
         let once = etm4::encode(&config, &path.steps, seed);
         let stream: Vec<u8> = once.into_iter().cycle().take(bytes).collect();
         let buffer = share_out(&stream, path, config, sources);
@@ -35,12 +33,17 @@ fn main() -> Result<(), Box<dyn Error>> {
         let mut files = snapshot::files(&[buffer]).into_iter();
         files.try_for_each(|(file, bytes)| std::fs::write(folder.join(name).join(file), bytes))
     };
+    let write =
+        |name, path: &Path, config, sources| write_seeded(name, path, config, sources, None);
+    let speculating = Config { max_speculation: 78, ..PLAIN };
     let timed = Config { timestamps: true, cycle_threshold: Some(256), ..PLAIN };
     write("plain", &path, PLAIN, 1)?;
     write("return-stack", &path, RETURN_STACK, 1)?;
     write("cycle-accurate", &path, Config { cycle_threshold: Some(4), ..PLAIN }, 1)?;
     write("branch-broadcast", &path, Config { branch_broadcast: true, ..PLAIN }, 1)?;
-    write("deep-speculation", &path, Config { max_speculation: 78, ..PLAIN }, 1)?;
+    write("deep-speculation", &path, speculating, 1)?;
+    // With a seed, a trace unit guesses wrong at one branch in eight.
+    write_seeded("wrong-guesses", &path, speculating, 1, Some(1))?;
     write("dense-timestamps", &path.with_timestamps(64), timed, 1)?;
     write("system-calls", &path.with_system_calls(300), Config { context_id: true, ..PLAIN }, 1)?;
     write("filtered", &path.with_filter(300), PLAIN, 1)?;
