@@ -6,7 +6,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use super::guard;
 use crate::codes::{Result, Status};
@@ -14,15 +14,13 @@ use crate::lock;
 use crate::memory::Code;
 use crate::tree::Tree;
 
-const ROW: usize = 256;
-const SLOTS: usize = ROW * ROW;
+const SLOTS: usize = 1 << 16;
 
 /// `dcd_tree_handle_t`: a serial number times [`SLOTS`], plus the slot.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
 pub struct Handle(pub usize);
 
-#[derive(Default)]
 struct Slot {
     /// The handle of a tree that no call is using, or else zero.
     idle: AtomicUsize,
@@ -37,8 +35,15 @@ struct Slot {
 // SAFETY: one thread at a time owns `tree`, and a `Tree` can move between threads.
 unsafe impl Sync for Slot where Tree: Send {}
 
-/// Rows are made on demand and never freed, so any handle can be checked.
-static ROWS: [OnceLock<Box<[Slot]>>; ROW] = [const { OnceLock::new() }; ROW];
+/// It is never freed, so any handle can be checked. Its pages cost nothing until they are used.
+static TABLE: [Slot; SLOTS] = [const {
+    Slot {
+        idle: AtomicUsize::new(0),
+        tree: UnsafeCell::new(None),
+        code: Mutex::new(None),
+        is_doomed: AtomicBool::new(false),
+    }
+}; SLOTS];
 static VACANCIES: Mutex<Vacancies> = Mutex::new(Vacancies { freed: Vec::new(), used: 0 });
 
 struct Vacancies {
@@ -63,8 +68,7 @@ impl Handle {
             }
         };
         let number = last.checked_add(SLOTS).unwrap_or(SLOTS + last % SLOTS);
-        let new_row = || (0..ROW).map(|_| Slot::default()).collect();
-        let slot = &ROWS[number / ROW % ROW].get_or_init(new_row)[number % ROW];
+        let slot = &TABLE[number % SLOTS];
         // SAFETY: the slot was vacant, and is now ours alone.
         unsafe { *slot.tree.get() = Some(tree) };
         *lock(&slot.code) = Some((number, code));
@@ -119,7 +123,6 @@ impl Handle {
 
     #[inline(always)]
     fn slot(self) -> Result<&'static Slot> {
-        let row = ROWS[self.0 / ROW % ROW].get().filter(|_| self.0 >= SLOTS);
-        row.and_then(|row| row.get(self.0 % ROW)).ok_or(Status::BAD_HANDLE)
+        (self.0 >= SLOTS).then(|| &TABLE[self.0 % SLOTS]).ok_or(Status::BAD_HANDLE)
     }
 }

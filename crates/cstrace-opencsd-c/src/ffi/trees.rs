@@ -109,8 +109,27 @@ unsafe extern "C" fn ocsd_dt_process_data(
     bytes: *const u8,
     used: *mut u32,
 ) -> Response {
+    if op == Op::FLUSH {
+        return tree.with(|tree| tree.flush(index)).unwrap_or_else(refusal);
+    }
+    // SAFETY: the arguments are the client's.
+    unsafe { process(tree, op, index, size, bytes, used) }
+}
+
+/// Any operation but a flush. perf flushes once for each range, so that needs no large frame.
+///
+/// # Safety
+/// As for `ocsd_dt_process_data`.
+#[inline(never)]
+unsafe extern "C" fn process(
+    tree: Handle,
+    op: Op,
+    index: u32,
+    size: u32,
+    bytes: *const u8,
+    used: *mut u32,
+) -> Response {
     let outcome = tree.with(|tree| match op {
-        Op::FLUSH => (0, tree.flush(index)),
         Op::DATA if size == 0 || bytes.is_null() || used.is_null() => (0, Response::INVALID_PARAM),
         // SAFETY: there are `size` bytes, which last for the call.
         Op::DATA => tree.take(index, unsafe { std::slice::from_raw_parts(bytes, size as usize) }),
@@ -118,16 +137,16 @@ unsafe extern "C" fn ocsd_dt_process_data(
         Op::RESET => (0, tree.reset(index)),
         _ => (0, Response::INVALID_OP),
     });
-    let (len, response) = match outcome {
-        Ok(outcome) => outcome,
-        Err(Status::BAD_HANDLE) => (0, Response::NOT_INIT),
-        Err(_) => (0, Response::SYSTEM_ERROR),
-    };
+    let (len, response) = outcome.unwrap_or_else(|status| (0, refusal(status)));
     if op == Op::DATA {
         // SAFETY: `used` is the client's counter.
         unsafe { give(used, len as u32) };
     }
     response
+}
+
+fn refusal(status: Status) -> Response {
+    if status == Status::BAD_HANDLE { Response::NOT_INIT } else { Response::SYSTEM_ERROR }
 }
 
 #[unsafe(no_mangle)]

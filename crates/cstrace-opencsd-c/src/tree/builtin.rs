@@ -1,14 +1,14 @@
 //! The decoder of a protocol that the engine knows.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use cstrace_decode::etm4::Damage;
 use cstrace_decode::{Checks, Config, ImageId, Input, Parsed, Range};
 use cstrace_opencsd::channel::{self, Channel, ChannelStats, Listener};
-use cstrace_opencsd::element::{Element, Record, Unsync};
+use cstrace_opencsd::element::{Element, RangeFields, Record, Unsync};
 use cstrace_opencsd::packet::{self, Latest};
 
+use super::held::Held;
 use super::{Cache, Decoder, Hooks, Indexes};
 use crate::codes::{Op, Response, Severity, Status};
 use crate::ffi::Opaque;
@@ -47,8 +47,8 @@ struct Output {
     /// The worst since the tree last called.
     response: Response,
     record: Record,
-    /// What the client has yet to see, with indexes and cycle counts.
-    held: VecDeque<(u32, Element, Option<u32>)>,
+    /// What the client has yet to see.
+    held: Held,
     packet: Latest,
     indexes: Indexes,
     /// The index of the first byte since a reset, where a long search for sync began.
@@ -75,7 +75,7 @@ impl Builtin {
             hooks,
             response: Response::CONTINUE,
             record: Record::default(),
-            held: VecDeque::new(),
+            held: Held::default(),
             packet: Latest::new(config),
             indexes: Indexes::default(),
             first_index: None,
@@ -96,8 +96,7 @@ impl Decoder for Builtin {
         if offered != 0 {
             output.first_index.get_or_insert(output.indexes.get(input.offset));
         }
-        output.response = Response::CONTINUE;
-        output.send_held();
+        output.send_held(Response::CONTINUE);
         cache.memory.trace_id = output.id;
         self.channel.push(&mut input, cache, output);
         (offered - input.bytes.len(), output.response)
@@ -105,12 +104,13 @@ impl Decoder for Builtin {
 
     fn flush(&mut self, index: u32) -> Response {
         let output = &mut self.output;
-        output.response = match output.hooks.sink {
-            Some(_) => output.hooks.sink_op(Op::FLUSH, index),
-            None => Response::CONTINUE,
-        };
-        output.send_held();
-        output.response
+        if output.hooks.sink.is_some() {
+            return output.flush_with_sink(index);
+        }
+        match output.send_held_range().unwrap_or(Response::CONTINUE) {
+            answer if answer.stops() => answer,
+            answer => output.send_held(answer),
+        }
     }
 
     fn operate(&mut self, op: Op, index: u32, cache: &mut Cache) -> Response {
@@ -150,20 +150,40 @@ impl Output {
         first.unwrap_or(self.indexes.get(offset))
     }
 
-    /// Sends what is held until the client says wait.
+    /// Sends the next that is held, if it is a range.
     #[inline(always)]
-    fn send_held(&mut self) {
-        while !self.is_waiting()
-            && let Some(&(index, ref element, cycles)) = self.held.front()
-        {
-            if let (Element::Range(range, is_waypoint), None) = (element, cycles) {
-                self.record.generic.set_range(range, *is_waypoint);
-                self.send_record(index);
+    fn send_held_range(&mut self) -> Option<Response> {
+        let (index, range) = self.held.pop_range()?;
+        self.record.generic.set_range(range);
+        Some(self.call(index))
+    }
+
+    /// Sends what is held until the client says wait.
+    #[inline(never)]
+    fn send_held(&mut self, so_far: Response) -> Response {
+        self.response = so_far;
+        while !self.is_waiting() {
+            if let Some(answer) = self.send_held_range() {
+                self.response.worsen(answer);
+            } else if let Some((index, element, cycles)) = self.held.pop_other() {
+                self.send(index, element, cycles);
             } else {
-                self.send(index, *element, cycles);
+                self.held.clear();
+                break;
             }
-            self.held.pop_front();
         }
+        self.response
+    }
+
+    #[inline(never)]
+    fn flush_with_sink(&mut self, index: u32) -> Response {
+        self.send_held(self.hooks.sink_op(Op::FLUSH, index))
+    }
+
+    /// For the rest of the packet in which the client said wait.
+    #[cold]
+    fn hold(&mut self, index: u32, range: RangeFields) {
+        self.held.push_range(index, range);
     }
 
     #[inline(never)]
@@ -185,9 +205,13 @@ impl Output {
     }
 
     #[inline(always)]
+    fn call(&self, index: u32) -> Response {
+        self.record.lend(|it| self.hooks.elements.call(index, self.id, Opaque::new(it)))
+    }
+
+    #[inline(always)]
     fn send_record(&mut self, index: u32) {
-        let answer =
-            self.record.lend(|it| self.hooks.elements.call(index, self.id, Opaque::new(it)));
+        let answer = self.call(index);
         if answer != Response::CONTINUE {
             self.response.worsen(answer);
         }
@@ -242,21 +266,26 @@ impl Listener for Output {
 
     fn counted_element(&mut self, offset: u64, element: Element, cycles: Option<u32>) {
         if self.is_waiting() {
-            self.held.push_back((self.index(offset), element, cycles));
+            self.held.push(self.index(offset), element, cycles);
         } else {
             self.send(self.index(offset), element, cycles);
         }
     }
 
     #[inline(always)]
-    fn range(&mut self, offset: u64, range: &Range, is_waypoint: bool) {
-        let index = self.indexes.get(offset);
+    fn range(&mut self, offset: u64, range: &Range) {
+        let (index, range) = (self.indexes.get(offset), RangeFields::new(range, true));
         if self.is_waiting() {
-            self.held.push_back((index, Element::Range(*range, is_waypoint), None));
+            self.hold(index, range);
         } else {
-            self.record.generic.set_range(range, is_waypoint);
+            self.record.generic.set_range(&range);
             self.send_record(index);
         }
+    }
+
+    #[inline(always)]
+    fn range_ahead(&mut self, offset: u64, range: &Range) {
+        self.held.push_range(self.indexes.get(offset), RangeFields::new(range, true));
     }
 
     fn wants_every_packet(&self) -> bool {
@@ -269,8 +298,8 @@ impl Listener for Output {
     }
 
     #[inline(always)]
-    fn is_full(&self) -> bool {
-        self.is_waiting() && self.held.len() >= MOST_AHEAD
+    fn has_room_ahead(&self) -> bool {
+        self.held.added() < MOST_AHEAD
     }
 
     #[inline(always)]

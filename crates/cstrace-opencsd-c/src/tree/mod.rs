@@ -4,11 +4,12 @@
 //! time into a queue of steps, which run in the order of the buffer until the client says wait.
 
 mod builtin;
+mod held;
 mod hooks;
 mod indexes;
 mod queue;
+mod sources;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cstrace_decode::frames::Framing;
@@ -20,6 +21,7 @@ pub use builtin::Builtin;
 pub use hooks::{Hook, Hooks};
 pub use indexes::Indexes;
 use queue::{Queue, Step};
+use sources::{Source, Sources};
 
 use crate::codes::{Op, Response, Result, Status};
 use crate::log::{self, Report};
@@ -68,17 +70,11 @@ pub struct Stats {
     demux: DemuxStats,
 }
 
-struct Source {
-    decoder: Box<dyn Decoder>,
-    /// Boxed, because the client keeps its address.
-    stats: Box<Stats>,
-}
-
 pub struct Tree {
     flags: u32,
     /// `None` for a single source, which is filed under ID 0.
     demux: Option<Demux>,
-    sources: BTreeMap<u8, Source>,
+    sources: Sources,
     queue: Queue,
     /// Whether a wait left some of the last block unused, so that the next bytes are its rest.
     is_inside_block: bool,
@@ -102,7 +98,7 @@ impl Tree {
         let mut tree = Self {
             flags: frame_flags.unwrap_or(0),
             demux: frame_flags.map(|_| Demux::new(Framing::Memory, Show::default())),
-            sources: BTreeMap::new(),
+            sources: Sources::new(),
             queue: Queue::default(),
             is_inside_block: false,
             hooks: Hooks::default(),
@@ -120,20 +116,20 @@ impl Tree {
         new: impl FnOnce(Hooks, Arc<Code>) -> Result<Box<dyn Decoder>>,
     ) -> Result {
         let key = self.key(id);
-        if self.demux.is_some() && !(0x01..0x70).contains(&id) {
-            return Err(Status::INVALID_ID);
-        } else if self.sources.contains_key(&key) {
+        let is_reserved = self.demux.is_some() && id == 0;
+        let place = self.sources.place(key).filter(|_| !is_reserved).ok_or(Status::INVALID_ID)?;
+        if place.is_some() {
             return Err(Status::ID_IN_USE);
         }
         let decoder = new(self.hooks, self.code.clone())?;
-        self.sources.insert(key, Source { decoder, stats: Box::default() });
+        *place = Some(Source { decoder, stats: Box::default() });
         Ok(())
     }
 
     pub fn remove(&mut self, id: u8) -> Result {
         let key = self.key(id);
         self.queue.forget(key);
-        self.sources.remove(&key).map(drop).ok_or(Status::INVALID_ID)
+        self.sources.place(key).and_then(Option::take).map(drop).ok_or(Status::INVALID_ID)
     }
 
     /// Changes the hooks of the source `id`.
@@ -144,7 +140,7 @@ impl Tree {
     /// Changes the hooks of every source, and of those to come.
     pub fn rewire_all(&mut self, change: impl Fn(&mut Hooks)) {
         change(&mut self.hooks);
-        self.sources.values_mut().for_each(|source| source.decoder.rewire(&change));
+        self.sources.all().for_each(|source| source.decoder.rewire(&change));
     }
 
     /// Prints frames as `flags` and those of the tree ask.
@@ -187,7 +183,7 @@ impl Tree {
         while used < bytes.len() && !response.stops() {
             let (index, rest) = (index.wrapping_add(used as u32), &bytes[used..]);
             let Some(demux) = &mut self.demux else {
-                let Some(source) = self.sources.get_mut(&0) else { return (0, Response::NOT_INIT) };
+                let Some(source) = self.sources.get(0) else { return (0, Response::NOT_INIT) };
                 let (used, answer) = source
                     .decoder
                     .take(Input { bytes: rest, offset: index.into() }, &mut self.cache);
@@ -209,8 +205,7 @@ impl Tree {
     /// Goes on after a wait.
     #[inline(always)]
     pub fn flush(&mut self, index: u32) -> Response {
-        let Some(source) = self.queue.next_source().and_then(|key| self.sources.get_mut(&key))
-        else {
+        let Some(source) = self.queue.next_source().and_then(|key| self.sources.get(key)) else {
             return self.operate_all(Op::FLUSH, index);
         };
         match source.decoder.flush(index) {
@@ -222,7 +217,7 @@ impl Tree {
     /// Ends the trace, after whatever a wait held back.
     pub fn end(&mut self, index: u32) -> Response {
         self.restart_frames();
-        self.queue.operate(Op::END, index, self.sources.keys().copied());
+        self.queue.operate(Op::END, index, self.sources.keys());
         self.run()
     }
 
@@ -233,12 +228,14 @@ impl Tree {
         self.operate_all(Op::RESET, index)
     }
 
+    #[inline(never)]
     fn operate_all(&mut self, op: Op, index: u32) -> Response {
-        self.queue.operate(op, index, self.sources.keys().copied());
+        self.queue.operate(op, index, self.sources.keys());
         self.run()
     }
 
     /// Runs the queue until it is empty or the client says wait.
+    #[inline(never)]
     fn run(&mut self) -> Response {
         let mut response = Response::CONTINUE;
         while !response.stops()
@@ -247,7 +244,7 @@ impl Tree {
             match step {
                 Step::Print(line) => log::print(line),
                 Step::Take(key, offset, range) => {
-                    let Some(source) = self.sources.get_mut(&key) else { continue };
+                    let Some(source) = self.sources.get(key) else { continue };
                     let bytes = self.queue.bytes(range.clone());
                     let (used, answer) =
                         source.decoder.take(Input { bytes, offset }, &mut self.cache);
@@ -258,7 +255,7 @@ impl Tree {
                     }
                 }
                 Step::Operate(key, op, index) => {
-                    let Some(source) = self.sources.get_mut(&key) else { continue };
+                    let Some(source) = self.sources.get(key) else { continue };
                     response.worsen(source.decoder.operate(op, index, &mut self.cache));
                     if response.stops() {
                         self.queue.resume_first(key);
@@ -286,6 +283,6 @@ impl Tree {
 
     fn source(&mut self, id: u8) -> Result<&mut Source> {
         let key = self.key(id);
-        self.sources.get_mut(&key).ok_or(Status::INVALID_ID)
+        self.sources.get(key).ok_or(Status::INVALID_ID)
     }
 }

@@ -1,13 +1,13 @@
 //! What a tree has taken from the client and has yet to decode.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 
 use cstrace_decode::frames::Marker;
 use cstrace_opencsd::demux::Streams;
 
-use super::Source;
+use super::Sources;
 use crate::codes::Op;
 
 pub enum Step {
@@ -26,7 +26,7 @@ pub struct Queue {
 
 impl Queue {
     /// What fills an empty queue from frames.
-    pub(super) fn filler<'a>(&'a mut self, sources: &'a mut BTreeMap<u8, Source>) -> impl Streams {
+    pub(super) fn filler<'a>(&'a mut self, sources: &'a mut Sources) -> impl Streams {
         self.bytes.clear();
         Filler { queue: self, sources }
     }
@@ -74,12 +74,12 @@ impl Queue {
 
 struct Filler<'a> {
     queue: &'a mut Queue,
-    sources: &'a mut BTreeMap<u8, Source>,
+    sources: &'a mut Sources,
 }
 
 impl Streams for Filler<'_> {
     fn data(&mut self, index: u64, id: u8, new: &[u8]) -> bool {
-        let Some(source) = self.sources.get_mut(&id) else { return false };
+        let Some(source) = self.sources.get(id) else { return false };
         let offset = source.decoder.indexes().expect(index as u32, new.len());
         let Queue { steps, bytes } = self.queue;
         bytes.extend_from_slice(new);
@@ -91,7 +91,7 @@ impl Streams for Filler<'_> {
     }
 
     fn restart(&mut self, index: u64, _: Marker) {
-        self.queue.operate(Op::RESET, index as u32, self.sources.keys().copied());
+        self.queue.operate(Op::RESET, index as u32, self.sources.keys());
     }
 
     fn show(&mut self, line: fmt::Arguments<'_>) {

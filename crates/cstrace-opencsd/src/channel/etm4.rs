@@ -42,14 +42,27 @@ impl Elements {
         to: &mut L,
     ) {
         while !to.takes_back() && !to.is_waiting() {
-            let sink = &mut Skimmer { reached: self.translator.reached, to };
-            let is_stuck = self.interpreter.replay(parser, input, true, cache, sink);
-            self.translator.reached = sink.reached;
+            let is_stuck = self.replay::<L, false>(parser, input, cache, to)
+                || to.is_waiting() && self.replay::<L, true>(parser, input, cache, to);
             if !is_stuck {
                 return;
             }
             self.resume(cache, to);
         }
+    }
+
+    #[inline(always)]
+    fn replay<L: Listener, const AHEAD: bool>(
+        &mut self,
+        parser: &mut Parser,
+        input: &mut Input<'_>,
+        cache: &mut Cache<'_>,
+        to: &mut L,
+    ) -> bool {
+        let sink = &mut Skimmer::<L, AHEAD> { reached: self.translator.reached, to };
+        let is_stuck = self.interpreter.replay(parser, input, true, cache, sink);
+        self.translator.reached = sink.reached;
+        is_stuck
     }
 }
 
@@ -82,19 +95,20 @@ impl Translate for Elements {
     }
 }
 
-/// The sink of the fast path, where every range ends at a waypoint.
-struct Skimmer<'a, L> {
+/// The sink of the fast path, where every range ends at a waypoint. It runs `AHEAD` of a
+/// listener that waits.
+struct Skimmer<'a, L, const AHEAD: bool> {
     reached: u64,
     to: &'a mut L,
 }
 
-impl<L: Listener> Sink for Skimmer<'_, L> {
+impl<L: Listener, const AHEAD: bool> Sink for Skimmer<'_, L, AHEAD> {
     #[inline(always)]
     fn event(&mut self, offset: u64, event: Event) {
         match event {
             Event::Range(range) => {
                 self.reached = range.end;
-                self.to.range(offset, &range, true);
+                if AHEAD { self.to.range_ahead(offset, &range) } else { self.to.range(offset, &range) }
             }
             Event::CycleCount(cycles) => {
                 self.to.element(offset, Element::CycleCount(cycles.unwrap_or(0)))
@@ -110,7 +124,7 @@ impl<L: Listener> Sink for Skimmer<'_, L> {
 
     #[inline(always)]
     fn is_full(&self) -> bool {
-        self.to.is_full()
+        if AHEAD { !self.to.has_room_ahead() } else { self.to.is_waiting() }
     }
 }
 

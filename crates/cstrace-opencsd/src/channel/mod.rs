@@ -43,9 +43,14 @@ pub trait Listener {
         self.counted_element(offset, element, None);
     }
 
-    /// Takes the commonest element.
-    fn range(&mut self, offset: u64, range: &Range, is_waypoint: bool) {
-        self.element(offset, Element::Range(*range, is_waypoint));
+    /// Takes the commonest element: a range that ends at a waypoint.
+    fn range(&mut self, offset: u64, range: &Range) {
+        self.element(offset, Element::Range(*range, true));
+    }
+
+    /// As [`Self::range`], when it is known to be waiting.
+    fn range_ahead(&mut self, offset: u64, range: &Range) {
+        self.range(offset, range);
     }
 
     /// Whether it must see the commonest packets too, which is much slower.
@@ -61,9 +66,9 @@ pub trait Listener {
     /// read for those after a context.
     fn is_waiting(&self) -> bool;
 
-    /// Whether even the fast path should return, though it only repeats code that is trusted.
-    fn is_full(&self) -> bool {
-        self.is_waiting()
+    /// Whether the fast path, which only repeats code that is trusted, may go on while it waits.
+    fn has_room_ahead(&self) -> bool {
+        false
     }
 
     /// As [`Sink::trusts`](cstrace_decode::Sink::trusts).

@@ -109,6 +109,31 @@ pub struct Record {
     pub data: u64,
 }
 
+/// What a range sets in a [`Generic`].
+#[derive(Clone, Copy, Debug)]
+pub struct RangeFields {
+    start: u64,
+    end: u64,
+    /// These lie side by side there: the last instruction's type and subtype, the flags, and
+    /// the number of instructions.
+    words: [u32; 4],
+    isa: Isa,
+}
+
+impl RangeFields {
+    /// Those of `range`, whose last instruction may be no waypoint to its trace unit.
+    #[inline(always)]
+    pub fn new(range: &Range, is_waypoint: bool) -> Self {
+        let Range { start, end, isa, last, .. } = *range;
+        let class = if is_waypoint { last.class } else { Class::Ordinary };
+        let [kind, subtype] = instruction_type(class, isa);
+        let flags = bit(range.outcome != Outcome::NotTaken, flag::EXECUTED)
+            | u32::from(last.size) << 1
+            | bit(is_conditional(last.condition), flag::CONDITIONAL);
+        Self { start, end, words: [kind, subtype, flags, range.instructions], isa }
+    }
+}
+
 impl Default for Record {
     fn default() -> Self {
         let generic = Generic { isa: ISA_UNKNOWN, start: !0, end: !0, ..Generic::default() };
@@ -141,15 +166,10 @@ impl Generic {
 
     /// Makes it a range.
     #[inline(always)]
-    pub fn set_range(&mut self, range: &Range, is_waypoint: bool) {
-        let class = if is_waypoint { range.last.class } else { Class::Ordinary };
+    pub fn set_range(&mut self, range: &RangeFields) {
         (self.kind, self.isa) = (kind::INSTR_RANGE, isa_code(range.isa));
         (self.start, self.end) = (range.start, range.end);
-        self.last = instruction_type(class, range.isa);
-        self.payload[0] = range.instructions;
-        self.flags = bit(range.outcome != Outcome::NotTaken, flag::EXECUTED)
-            | u32::from(range.last.size) << 1
-            | bit(is_conditional(range.last.condition), flag::CONDITIONAL);
+        [self.last[0], self.last[1], self.flags, self.payload[0]] = range.words;
     }
 
     fn set_time(&mut self, time: u64) {
@@ -173,7 +193,7 @@ impl Record {
                 (kind::PE_CONTEXT, 0)
             }
             Element::Range(range, is_waypoint) => {
-                generic.set_range(&range, is_waypoint);
+                generic.set_range(&RangeFields::new(&range, is_waypoint));
                 (kind::INSTR_RANGE, range.instructions)
             }
             Element::NoPath { start, next, instructions } => {

@@ -9,7 +9,7 @@ use cstrace_decode::{Context, Exception, Range, Transaction};
 
 pub(crate) use generic::bits;
 pub use generic::{
-    Generic, PeContext, Record, instruction_type, is_conditional, isa_code, kind, memory_spaces,
+    Generic, PeContext, RangeFields, Record, instruction_type, is_conditional, isa_code, kind, memory_spaces,
 };
 use message::{ItmTrace, SoftwareTrace};
 pub(crate) use text::{KINDS, isa_name, pick, when};
