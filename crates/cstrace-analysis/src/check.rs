@@ -1,7 +1,7 @@
 //! Decodes everything, and accounts for it.
 
 use cstrace_capture::{Capture, DecodeOptions, Error};
-use cstrace_decode::{Event, Sample, Sink, Summary};
+use cstrace_decode::{Census, Event, Sample, Sink, Summary};
 use serde::Serialize;
 
 use crate::loss::{Gaps, Ledger};
@@ -59,6 +59,15 @@ impl Sink for Part {
     #[inline(always)]
     fn summary(&mut self, summary: Summary) {
         self.totals.summary(summary);
+    }
+
+    #[inline(always)]
+    fn takes_totals(&self) -> bool {
+        true
+    }
+
+    fn census(&mut self, census: Census) {
+        self.totals.census(census);
     }
 
     #[inline(always)]

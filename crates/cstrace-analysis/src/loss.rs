@@ -1,9 +1,11 @@
 //! What was lost, grouped by cause, with what to do about it.
 
 use std::collections::BTreeMap;
+use std::mem::{Discriminant, discriminant};
 
 use cstrace_capture::{Capture, FileId, Protocol, SourceId, Undecoded};
 use cstrace_decode::{Cause, Gap, ImageId};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::firmware;
@@ -59,7 +61,7 @@ impl Tally {
 
 /// The gaps in a part of one stream.
 #[derive(Debug, Default)]
-pub struct Gaps(BTreeMap<(&'static str, Option<ImageId>), Tally>);
+pub struct Gaps(FxHashMap<(Discriminant<Cause>, Option<ImageId>), (&'static str, Tally)>);
 
 impl Gaps {
     /// Takes an [`Event::Gap`](cstrace_decode::Event::Gap).
@@ -77,13 +79,16 @@ impl Gaps {
     }
 
     /// Takes an [`Event::GapEnd`](cstrace_decode::Event::GapEnd).
+    #[inline]
     pub fn end(&mut self, gap: Gap, bytes: u64) {
-        self.tally(&gap).bytes += bytes;
+        if bytes != 0 {
+            self.tally(&gap).bytes += bytes;
+        }
     }
 
     /// How much trace lay in the gaps that have ended.
     pub(crate) fn bytes(&self) -> u64 {
-        self.0.values().map(|tally| tally.bytes).sum()
+        self.0.values().map(|(_, tally)| tally.bytes).sum()
     }
 
     /// Takes a PC sample that lies in no image, in a capture that has images.
@@ -93,7 +98,8 @@ impl Gaps {
     }
 
     fn tally(&mut self, gap: &Gap) -> &mut Tally {
-        self.0.entry((gap.cause.name(), gap.image)).or_default()
+        let entry = self.0.entry((discriminant(&gap.cause), gap.image));
+        &mut entry.or_insert_with(|| (gap.cause.name(), Tally::default())).1
     }
 }
 
@@ -113,8 +119,10 @@ impl Ledger {
     pub fn add(&mut self, capture: &Capture, source: SourceId, gaps: Gaps) {
         // Two placements of one file become one group, whose first gap is the earlier.
         let mut gaps: Vec<_> = gaps.0.into_iter().collect();
-        gaps.sort_by_key(|(_, tally)| tally.first.map(|(offset, _)| offset));
-        for ((cause, image), tally) in gaps {
+        gaps.sort_by_key(|&((_, image), (_, tally))| {
+            (tally.first.map(|(offset, _)| offset), image)
+        });
+        for ((_, image), (cause, tally)) in gaps {
             let file = image.map(|image| capture.locate(image, 0).0);
             let new =
                 Group { tally: Tally::default(), first_source: source, by_source: BTreeMap::new() };

@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use cstrace_decode::{Event, HandlerStep, Sink, Summary};
+use cstrace_decode::{Census, Event, HandlerStep, Sink, Summary};
 use serde::Serialize;
 
 /// A sink that counts.
@@ -52,6 +52,20 @@ impl Sink for Totals {
     fn summary(&mut self, summary: Summary) {
         self.instructions += u64::from(summary.instructions);
         self.taken_branches += u64::from(summary.taken_branches);
+    }
+
+    #[inline(always)]
+    fn takes_totals(&self) -> bool {
+        true
+    }
+
+    fn census(&mut self, census: Census) {
+        self.messages += u64::from(census.messages);
+        self.timestamps += u64::from(census.timestamps);
+        self.samples += u64::from(census.samples);
+        self.handler_entries += u64::from(census.handler_entries);
+        self.watchpoints += u64::from(census.watchpoints);
+        self.counter_wraps += u64::from(census.counter_wraps);
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::isa::{Class, Condition, Isa};
-use crate::message::{Counters, Delay, HandlerStep, Message, Sample, Watchpoint};
+use crate::message::{Census, Counters, Delay, HandlerStep, Message, Sample, Watchpoint};
 use crate::{Context, ExceptionKind, Gap, ImageId, Notes, Stretch, Transfer, Vector};
 
 /// One thing that the trace says.
@@ -209,7 +209,21 @@ pub trait Sink {
     /// [`Event::Range`]s, which is about twice as fast. The answer must not change.
     #[inline(always)]
     fn takes_summaries(&self) -> bool {
-        self.takes_tallies() || self.takes_stretches()
+        self.takes_totals() || self.takes_tallies() || self.takes_stretches()
+    }
+
+    /// Whether it only adds up: summaries, cycle counts, and the events that a [`Census`] counts.
+    /// It then takes neither tallies nor stretches. The decoder may merge cycle counts, and call
+    /// [`Sink::census`] in place of some of those events. The answer must not change.
+    #[inline(always)]
+    fn takes_totals(&self) -> bool {
+        false
+    }
+
+    /// Takes the numbers of some events of an STM or ITM, in place of the events.
+    #[inline(always)]
+    fn census(&mut self, census: Census) {
+        let _ = census;
     }
 
     /// Whether it needs only to know how often each range ran. The decoder may then count

@@ -71,7 +71,9 @@ pub use exception::{ExceptionKind, Vector};
 pub use flow::{Atoms, BlockCache, Notes, Pc, Stretch, TalliedBlock, Tally};
 pub use gap::{Cause, Gap};
 pub use memory::{Code, ImageId, Memory, Moment, Regions, View};
-pub use message::{Counters, Delay, HandlerStep, LowBytes, Message, Origin, Sample, Watchpoint};
+pub use message::{
+    Census, Counters, Delay, HandlerStep, LowBytes, Message, Origin, Sample, Watchpoint,
+};
 pub use parse::{Input, Parsed};
 pub use policy::{Checks, Policy, Recovery};
 pub use profile::Profile;

@@ -80,4 +80,8 @@ impl Memory for Regions<'_> {
         });
         found.unwrap_or_default()
     }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 pub(crate) use reader::Reader;
 
 use crate::parse::{Partial, Window};
-use crate::{Input, Parsed, Recovery};
+use crate::{Cause, Input, Parsed, Recovery};
 
 /// More zeros than this before an A-sync may have replaced trace. Containers pad with fewer.
 pub(crate) const MOST_PADDING: u64 = 16;
@@ -23,6 +23,13 @@ pub enum Damage {
     BadPayload,
     /// The stream ends inside the packet.
     CutShort,
+}
+
+impl Damage {
+    /// The cause of the gap that it leaves.
+    pub(crate) fn cause(self) -> Cause {
+        if self == Self::CutShort { Cause::CutShort } else { Cause::BadPacket }
+    }
 }
 
 impl fmt::Display for Damage {

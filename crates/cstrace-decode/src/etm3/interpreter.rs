@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{
-    Config, Damage, DataAddress, ExceptionInfo, InstructionSet, Packet, Reason, State, Sync, Target,
+    Config, DataAddress, ExceptionInfo, InstructionSet, Packet, Reason, State, Sync, Target,
 };
 use crate::aligned::MOST_PADDING;
 use crate::flow::{Data, Element, Flow, Walker};
@@ -201,11 +201,9 @@ impl Interpreter {
                 }
             }
             Packet::DataSuppressed => self.push(offset, Element::Data(Data::Suppressed)),
-            Packet::Damaged(Damage::CutShort) => self.lose(offset, Cause::CutShort),
+            Packet::Damaged(damage) => self.lose(offset, damage.cause()),
             Packet::Unsynchronised { bytes: ..MOST_PADDING, padding: true } => {}
-            Packet::Damaged(_) | Packet::Unsynchronised { .. } => {
-                self.lose(offset, Cause::BadPacket);
-            }
+            Packet::Unsynchronised { .. } => self.lose(offset, Cause::BadPacket),
             Packet::Async | Packet::Ignore | Packet::Timestamp { .. } => {}
         }
     }

@@ -3,6 +3,8 @@
 use super::{Damage, Packet, SYNC};
 use crate::{Delay, LowBytes};
 
+pub(super) const OVERFLOW: u8 = 0x70;
+
 /// The packet at the start of `bytes`, which are little-endian, and its length.
 ///
 /// Six zeros, which a longer sync packet starts with, give [`Packet::Unsynchronised`].
@@ -42,7 +44,7 @@ fn protocol_packet(header: u8, rest: u64) -> (Packet, usize) {
             zeros @ ..=SYNC_ZEROS => (Packet::Damaged(Damage::BadPayload), zeros + 1),
             _ => (Packet::Unsynchronised { bytes: SYNC.len() as u64 }, SYNC.len()),
         },
-        (0x70, _) => (Packet::Overflow, 1),
+        (OVERFLOW, _) => (Packet::Overflow, 1),
         (0x94, _) => continued(rest, 4, |value, len| Packet::GlobalLow {
             value: value as u32 & 0x3ff_ffff,
             bits: (7 * len as u8).min(26),
@@ -66,15 +68,14 @@ const SYNC_ZEROS: usize = SYNC.len() - 1;
 /// A packet with up to `most` bytes of payload, seven bits in each. Bit 7 says that more follow.
 #[inline(always)]
 fn continued(rest: u64, most: usize, new: impl FnOnce(u64, usize) -> Packet) -> (Packet, usize) {
-    let mut value = 0;
-    for at in 0..most {
-        let byte = rest >> (8 * at);
-        value |= (byte & 0x7f) << (7 * at);
-        if byte & 0x80 == 0 {
-            return (new(value, at + 1), at + 2);
-        }
+    let last_bytes = !rest & 0x8080_8080_8080_8080;
+    let len = last_bytes.trailing_zeros() as usize / 8 + 1;
+    if len > most {
+        return (Packet::Damaged(Damage::BadPayload), most + 1);
     }
-    (Packet::Damaged(Damage::BadPayload), most + 1)
+    let payload = rest & (last_bytes ^ (last_bytes - 1));
+    let value = (0..most).fold(0, |value, at| value | payload >> at & 0x7f << (7 * at));
+    (new(value, len), len + 1)
 }
 
 /// [`packet`] for the start of a slice, as if zeros followed it.

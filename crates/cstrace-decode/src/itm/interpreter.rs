@@ -1,8 +1,9 @@
 //! What packets mean.
 
 use super::packet::source;
-use super::{Config, Damage, Packet, Parser, grammar};
+use super::{Config, Packet, Parser, census, grammar};
 use crate::message::decoder::{Protocol, report_loss};
+use crate::message::trail::Room;
 use crate::{
     Cause, Context, Counters, Event, HandlerStep, ImageId, Input, LowBytes, Memory, Message,
     Moment, Origin, Parsed, Recovery, Sample, Sink, Vector, Watchpoint,
@@ -18,18 +19,18 @@ pub struct Itm {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct State {
+pub(super) struct State {
     prescaler: u32,
     page: u8,
     global_low: Option<u32>,
     global_high: Option<u64>,
     /// A match whose next packet may say more of it, and its offset.
-    watchpoint: Option<(u64, Watchpoint)>,
+    pub watchpoint: Option<(u64, Watchpoint)>,
 }
 
 impl State {
     #[inline(always)]
-    fn report<S: Sink + ?Sized>(
+    pub fn report<S: Sink + ?Sized>(
         &mut self,
         offset: u64,
         packet: Packet,
@@ -146,14 +147,14 @@ impl State {
 }
 
 /// Finds the image at an address, and remembers the last answer.
-struct Images<'a> {
+pub(super) struct Images<'a> {
     memory: &'a mut dyn Memory,
     known: std::ops::Range<u64>,
     image: Option<ImageId>,
 }
 
 impl<'a> Images<'a> {
-    fn new(memory: &'a mut dyn Memory) -> Self {
+    pub fn new(memory: &'a mut dyn Memory) -> Self {
         let known = 0..if memory.is_empty() { u64::MAX } else { 0 };
         Self { memory, known, image: None }
     }
@@ -203,6 +204,15 @@ impl Protocol for Itm {
         (*input, self.state) = (rest, state);
     }
 
+    /// With images, each sample has to be looked up.
+    fn can_count(&mut self, memory: &dyn Memory) -> bool {
+        self.parser.is_at_header() && self.state.watchpoint.is_none() && memory.is_empty()
+    }
+
+    fn count<S: Sink>(&mut self, input: Input<'_>, room: &mut Room, sink: &mut S) -> usize {
+        census::count(&mut self.state, input, room, sink)
+    }
+
     fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
         self.parser.next(input)
     }
@@ -214,8 +224,7 @@ impl Protocol for Itm {
     fn loss(packet: &Packet) -> Option<Cause> {
         match packet {
             Packet::Unsynchronised { .. } => Some(Cause::NoSync),
-            Packet::Damaged(Damage::CutShort) => Some(Cause::CutShort),
-            Packet::Damaged(_) => Some(Cause::BadPacket),
+            Packet::Damaged(damage) => Some(damage.cause()),
             _ => None,
         }
     }

@@ -4,6 +4,7 @@
 //! Many systems never send a sync packet. So under [`Recovery::Earliest`](crate::Recovery) the
 //! parser also works out from the bytes themselves where packets start.
 
+mod census;
 mod grammar;
 mod interpreter;
 mod packet;

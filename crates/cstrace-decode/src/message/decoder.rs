@@ -1,6 +1,11 @@
 //! The decoder of a protocol that has no program flow to follow.
 
+use super::automaton::{FEWEST_BYTES, block_len};
+use super::trail::Room;
 use crate::{BlockCache, Cause, Event, Gap, Input, Memory, Parsed, Policy, Recovery, Sink};
+
+/// Where packets cannot be counted, this many bytes are interpreted before the next try.
+const BETWEEN_TRIES: usize = 256;
 
 /// The parser and the interpreter of such a protocol.
 pub trait Protocol {
@@ -11,6 +16,13 @@ pub trait Protocol {
 
     /// Interprets packets for as long as they are sound and lie whole within `input`.
     fn run<S: Sink>(&mut self, input: &mut Input<'_>, memory: &mut dyn Memory, sink: &mut S);
+
+    /// Whether [`Self::count`] can start here.
+    fn can_count(&mut self, memory: &dyn Memory) -> bool;
+
+    /// Does what [`Self::run`] would do with one block of `input`, for a sink that takes totals.
+    /// Returns how many bytes it took, after which it can start again.
+    fn count<S: Sink>(&mut self, input: Input<'_>, room: &mut Room, sink: &mut S) -> usize;
 
     /// Parses any next packet.
     fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Self::Packet>>;
@@ -55,8 +67,11 @@ impl<P: Protocol> Decoder<P> {
         sink: &mut S,
     ) -> usize {
         let mut input = Input { bytes, offset: self.offset };
+        let mut counts_from = input.offset;
         loop {
-            if self.gap.0.is_none() {
+            if self.gap.0.is_none() && sink.takes_totals() {
+                self.add_up(&mut input, &mut counts_from, &mut cache.memory, sink);
+            } else if self.gap.0.is_none() {
                 self.protocol.run(&mut input, &mut cache.memory, sink);
             }
             if sink.is_full() {
@@ -99,6 +114,31 @@ impl<P: Protocol> Decoder<P> {
         self.protocol.forget(sink);
         self.gap.close(self.offset, sink);
         sink.event(self.offset, Event::TraceEnd);
+    }
+
+    /// Counts what it can, and then interprets a little. A block in which counting stops short is
+    /// not tried again, so that frequent damage costs no more than it must.
+    fn add_up<S: Sink>(
+        &mut self,
+        input: &mut Input<'_>,
+        counts_from: &mut u64,
+        memory: &mut dyn Memory,
+        sink: &mut S,
+    ) {
+        let can_go_on = |input: &Input<'_>, from: u64, sink: &S| {
+            input.offset >= from && input.bytes.len() >= FEWEST_BYTES && !sink.is_full()
+        };
+        if can_go_on(input, *counts_from, sink) && self.protocol.can_count(memory) {
+            let room = &mut Room::new();
+            while can_go_on(input, *counts_from, sink) {
+                *counts_from = input.offset + (block_len(input.bytes.len()) - BETWEEN_TRIES) as u64;
+                input.advance(self.protocol.count(*input, room, sink));
+            }
+        }
+        let mut near =
+            Input { bytes: &input.bytes[..input.bytes.len().min(BETWEEN_TRIES)], ..*input };
+        self.protocol.run(&mut near, memory, sink);
+        input.advance((near.offset - input.offset) as usize);
     }
 
     fn open_gap(&mut self, offset: u64, cause: Cause, sink: &mut dyn Sink) {

@@ -1,6 +1,8 @@
 //! What STM, ITM and DWT report: software's own messages, and what hardware watched for.
 
+pub(crate) mod automaton;
 pub(crate) mod decoder;
+pub(crate) mod trail;
 
 use std::fmt;
 
@@ -101,6 +103,25 @@ pub enum Counters {
     Dwt(u8),
     /// The low bytes of the PMU's event counters.
     Pmu(u8),
+}
+
+/// How many events of each kind some packets gave, for sinks that
+/// [take totals](crate::Sink::takes_totals).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// Writes to stimulus ports.
+    pub messages: u32,
+    /// Timestamps, local ones included.
+    pub timestamps: u32,
+    /// Samples of the program counter, where there is no image to look them up in.
+    pub samples: u32,
+    /// Handlers entered. Those left or resumed are not counted.
+    pub handler_entries: u32,
+    /// Matches of comparators.
+    pub watchpoints: u32,
+    /// Reports that counters wrapped.
+    pub counter_wraps: u32,
 }
 
 /// How late an ITM local timestamp is.

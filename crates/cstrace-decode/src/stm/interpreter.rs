@@ -1,8 +1,9 @@
 //! What packets mean.
 
 use super::grammar::Reader;
-use super::{Config, Damage, Packet, Parser, TimeUpdate};
+use super::{Config, Packet, Parser, TimeUpdate, census};
 use crate::message::decoder::{Protocol, report_loss};
+use crate::message::trail::Room;
 use crate::parse::{WINDOW, from_gray};
 use crate::{Cause, Event, Input, Memory, Message, Origin, Parsed, Recovery, Sink};
 
@@ -37,7 +38,7 @@ impl State {
     }
 
     #[inline(always)]
-    fn report<S: Sink + ?Sized>(&mut self, offset: u64, packet: Packet, sink: &mut S) {
+    pub(super) fn report<S: Sink + ?Sized>(&mut self, offset: u64, packet: Packet, sink: &mut S) {
         let time = self.apply(&packet);
         match packet {
             Packet::Data { value, bits, marked, .. } => {
@@ -90,6 +91,14 @@ impl Protocol for Stm {
         input.advance(nibble / 2);
     }
 
+    fn can_count(&mut self, _: &dyn Memory) -> bool {
+        self.parser.at_header().is_some_and(|is_odd| !*is_odd)
+    }
+
+    fn count<S: Sink>(&mut self, input: Input<'_>, room: &mut Room, sink: &mut S) -> usize {
+        census::count(&mut self.state, input, room, sink)
+    }
+
     fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
         self.parser.next(input)
     }
@@ -101,8 +110,7 @@ impl Protocol for Stm {
     fn loss(packet: &Packet) -> Option<Cause> {
         match packet {
             Packet::Unsynchronised { .. } => Some(Cause::NoSync),
-            Packet::Damaged(Damage::CutShort) => Some(Cause::CutShort),
-            Packet::Damaged(_) => Some(Cause::BadPacket),
+            Packet::Damaged(damage) => Some(damage.cause()),
             _ => None,
         }
     }

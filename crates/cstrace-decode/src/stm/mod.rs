@@ -3,6 +3,7 @@
 //! The stream is one of nibbles, the low half of each byte first, so a packet can start in the
 //! middle of a byte. Its offset is then that byte's.
 
+mod census;
 mod grammar;
 mod interpreter;
 mod packet;

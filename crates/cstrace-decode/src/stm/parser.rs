@@ -6,7 +6,7 @@ use crate::parse::Partial;
 use crate::{Input, Parsed, Recovery};
 
 /// An ASYNC packet is at least this many `F` nibbles, then a `0`.
-const ASYNC_FS: u64 = 21;
+pub(super) const ASYNC_FS: u64 = 21;
 const ASYNC: [u8; 11] = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x0f];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! STM, ITM, custom protocols, and frames without sync.
 
+mod census;
 mod itm;
 mod stm;
 mod unsynced;

@@ -1,0 +1,134 @@
+//! What an [`Automaton`](super::automaton::Automaton) has marked, gathered with few branches.
+
+/// Marks a byte at which the packets stop being sound.
+pub(crate) const STOP: u16 = 1;
+/// Marks a packet that the interpreter must see.
+pub(crate) const NOTABLE: u16 = 2;
+
+/// The most bytes in a trail.
+pub(crate) const LONGEST: usize = CHUNK * CHUNKS;
+pub(super) const CHUNK: usize = 64;
+const CHUNKS: usize = 137;
+
+/// Room for a trail.
+pub struct Room {
+    pub(super) steps: [u16; LONGEST],
+    low_bytes: [[u8; CHUNK]; CHUNKS],
+}
+
+impl Room {
+    #[inline(always)]
+    pub(super) fn new() -> Self {
+        Self { steps: [0; _], low_bytes: [[0; _]; _] }
+    }
+}
+
+/// The step at each byte of some whole packets.
+pub(crate) struct Trail<'a> {
+    /// The last is filled up with zeros.
+    chunks: &'a [[u16; CHUNK]],
+    /// The low byte of each step, of which a vector holds twice as many.
+    low_bytes: &'a mut [[u8; CHUNK]],
+    len: usize,
+    /// At least the marks that occur in each chunk, and in all.
+    marks_by_chunk: [u16; CHUNKS],
+    marks: u16,
+}
+
+impl<'a> Trail<'a> {
+    /// The first `len` steps in `room`, up to the last before any [`STOP`] that has no bit of `state`.
+    pub(super) fn new(room: &'a mut Room, len: usize, state: u16) -> Self {
+        let Room { steps, low_bytes } = room;
+        let (mut marks_by_chunk, mut sound) = ([0; CHUNKS], len);
+        let chunks = steps[..len].as_chunks::<CHUNK>().0.iter();
+        for (number, (chunk, marks)) in chunks.zip(&mut marks_by_chunk).enumerate() {
+            *marks = chunk.iter().fold(0, |marks, step| marks | step);
+            if *marks & STOP != 0 {
+                sound = CHUNK * number + chunk.iter().take_while(|&step| step & STOP == 0).count();
+                break;
+            }
+        }
+        let len = steps[..sound].iter().rposition(|step| step & state == 0).map_or(0, |at| at + 1);
+        let steps = &mut steps[..len.next_multiple_of(CHUNK)];
+        steps[len..].fill(0);
+        let marks = marks_by_chunk.iter().fold(0, |all, marks| all | marks);
+        let low_bytes = &mut low_bytes[..steps.len() / CHUNK];
+        low_bytes
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(&*steps)
+            .for_each(|(low, &step)| *low = step as u8);
+        Self { chunks: steps.as_chunks().0, low_bytes, len, marks_by_chunk, marks }
+    }
+
+    #[inline(always)]
+    pub fn steps(&self) -> &[u16] {
+        &self.chunks.as_flattened()[..self.len]
+    }
+
+    /// How many bytes have any of `MARKS`, which lie in the low byte.
+    #[inline(never)]
+    pub fn count<const MARKS: u16>(&self) -> u32 {
+        if self.marks & MARKS == 0 {
+            return 0;
+        }
+        let count = |sum: u8, &marks: &u8| sum.wrapping_add((marks & MARKS as u8 != 0).into());
+        let pieces = self.low_bytes.as_flattened().chunks(2 * CHUNK);
+        pieces.map(|piece| u32::from(piece.iter().fold(0, count))).sum()
+    }
+
+    /// Makes [`NOTABLE`] each packet with a rank in the bits of `field`, unless a later one has
+    /// at least that rank, and so overwrites all that it sets.
+    pub fn note_survivors(&mut self, field: u16) {
+        let mut rank = 0;
+        for (number, chunk) in self.chunks.iter().enumerate().rev() {
+            let excess = |all: u16, step: &u16| all | (step & field).saturating_sub(rank);
+            if self.marks_by_chunk[number] & field > rank && chunk.iter().fold(0, excess) != 0 {
+                self.marks_by_chunk[number] |= NOTABLE;
+                for (step, marks) in chunk.iter().zip(&mut self.low_bytes[number]).rev() {
+                    *marks |= if step & field > rank { NOTABLE as u8 } else { 0 };
+                    rank = rank.max(step & field);
+                }
+            }
+        }
+    }
+
+    /// Calls `visit` with the place of each [`NOTABLE`] byte, in order.
+    #[inline(always)]
+    pub fn each_notable(&self, mut visit: impl FnMut(usize)) {
+        let mut found = [(0, 0); CHUNKS];
+        let len = self.find_notable(&mut found);
+        // How many a chunk holds is unpredictable, so one loop takes those of all chunks.
+        let mut next = 0;
+        while let Some((number, bits)) = found[..len].get_mut(next) {
+            let at = CHUNK * *number + bits.trailing_zeros() as usize;
+            *bits &= *bits - 1;
+            next += usize::from(*bits == 0);
+            visit(at);
+        }
+    }
+
+    /// Lists the chunks with notable bytes: the number of each, and a bit for each byte.
+    fn find_notable(&self, found: &mut [(usize, u64); CHUNKS]) -> usize {
+        let mut len = 0;
+        for (number, marks) in self.marks_by_chunk[..self.chunks.len()].iter().enumerate() {
+            found[len].0 = number;
+            len += usize::from(marks & NOTABLE != 0);
+        }
+        for (number, bits) in &mut found[..len] {
+            *bits = notable_bits(&self.low_bytes[*number]);
+        }
+        // The last chunk may have had its only ones past the end.
+        len - usize::from(len != 0 && found[len - 1].1 == 0)
+    }
+}
+
+#[inline(always)]
+fn notable_bits(marks: &[u8; CHUNK]) -> u64 {
+    /// Multiplying by this gathers the lowest bit of each byte in the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    marks.as_chunks().0.iter().rev().fold(0, |bits, &word| {
+        let flags = u64::from_le_bytes(word) >> NOTABLE.ilog2() & (u64::MAX / 0xff);
+        bits << 8 | flags.wrapping_mul(GATHER) >> 56
+    })
+}
