@@ -22,14 +22,16 @@ enum Mode {
     CycleAccuratePtm,
 }
 
+/// By [`Mode`].
+pub(super) static TABLES: [Headers; 4] = [
+    table(Mode::Etm),
+    table(Mode::CycleAccurateEtm),
+    table(Mode::Ptm),
+    table(Mode::CycleAccuratePtm),
+];
+
 #[inline]
 pub(super) fn headers(config: &Config) -> &'static Headers {
-    static TABLES: [Headers; 4] = [
-        table(Mode::Etm),
-        table(Mode::CycleAccurateEtm),
-        table(Mode::Ptm),
-        table(Mode::CycleAccuratePtm),
-    ];
     &TABLES[2 * usize::from(config.is_ptm()) + usize::from(config.counts_cycles())]
 }
 

@@ -16,6 +16,7 @@ mod interpreter;
 mod packet;
 mod parser;
 mod replay;
+mod runs;
 
 pub use address::{InstructionSet, Target};
 pub use config::{Config, Registers};

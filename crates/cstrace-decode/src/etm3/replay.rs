@@ -4,7 +4,7 @@ use super::address::Sequel;
 use super::atoms::{self, Header, Headers};
 use super::grammar::ptm_cycles;
 use super::interpreter::{EXECUTED, cycle_count};
-use super::{Config, Target};
+use super::{Config, Target, runs};
 use crate::aligned::Reader;
 use crate::flow::{Pattern, Track};
 use crate::parse::{WINDOW, window};
@@ -25,7 +25,7 @@ pub(super) fn starts_with_atom(config: &Config, header: u8) -> bool {
 }
 
 #[inline(always)]
-fn has_atoms(headers: &Headers, header: u8) -> bool {
+pub(super) fn has_atoms(headers: &Headers, header: u8) -> bool {
     headers[usize::from(header)].is_some_and(|found| found.pattern != Pattern::EMPTY)
 }
 
@@ -41,6 +41,7 @@ pub(super) fn replay<S: Sink>(
     match (config.is_ptm(), config.counts_cycles()) {
         (true, true) => ptm::<S, true>(config, track, input, last, sink),
         (true, false) => ptm::<S, false>(config, track, input, last, sink),
+        (false, _) if sink.takes_totals() => runs::replay(config, track, input, last, sink),
         (false, true) => etm::<S, true>(config, track, input, last, sink),
         (false, false) => etm::<S, false>(config, track, input, last, sink),
     }
@@ -48,14 +49,18 @@ pub(super) fn replay<S: Sink>(
 
 /// A branch packet that holds only an address: its target, in both forms.
 #[inline(always)]
-fn plain_branch(reader: &mut Reader<'_>, last: Target, alternative: bool) -> Option<(Target, Pc)> {
+pub(super) fn plain_branch(
+    reader: &mut Reader<'_>,
+    last: Target,
+    alternative: bool,
+) -> Option<(Target, Pc)> {
     let field = last.field(reader.peek_word(), alternative);
     reader.len += field.len;
     (field.sequel == Sequel::None).then_some((field.target, field.target.pc()?))
 }
 
 #[inline(always)]
-fn count_cycles<S: Sink>(sink: &mut S, offset: u64, cycles: u32) {
+pub(super) fn count_cycles<S: Sink>(sink: &mut S, offset: u64, cycles: u32) {
     if let Some(event) = cycle_count(cycles) {
         sink.event(offset, event);
     }

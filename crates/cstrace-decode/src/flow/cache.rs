@@ -2,6 +2,7 @@
 
 use super::block::{Block, Limit, Stop};
 use super::index::Directory;
+use super::leap::Leaps;
 use super::stride::Strides;
 use super::tally::Counters;
 use super::{Notes, Pc, Scope};
@@ -78,6 +79,7 @@ pub(super) struct Graph {
     /// Each node's N edge and E edge.
     pub edges: Vec<[Edge; 2]>,
     pub strides: Strides,
+    pub leaps: Leaps,
 }
 
 impl<M> BlockCache<M> {
@@ -134,6 +136,7 @@ impl Default for Graph {
             blocks: vec![Block::NONE; stand_ins],
             edges: vec![[Edge::UNKNOWN; 2]; stand_ins],
             strides: Strides::default(),
+            leaps: Leaps::default(),
         }
     }
 }

@@ -82,7 +82,7 @@ impl Atoms {
     }
 
     #[inline(always)]
-    pub(super) const fn bits(self) -> u32 {
+    pub(crate) const fn bits(self) -> u32 {
         self.0
     }
 

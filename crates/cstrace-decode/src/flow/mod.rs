@@ -3,12 +3,14 @@
 //! A protocol turns its packets into [`Element`]s. The [`Walker`] applies them to a [`Flow`],
 //! reads blocks of code through the [`BlockCache`], and records there each edge that it has
 //! checked. A [`Track`] replays those edges at one load an atom, or as strides at one load a
-//! packet. A sink that needs the ranges of a stride can take it as a [`Stretch`].
+//! packet. A sink that needs the ranges of a stride can take it as a [`Stretch`]. For one that
+//! only adds up, ETMv3 takes many packets at one load, as leaps.
 
 mod block;
 mod cache;
 mod element;
 mod index;
+mod leap;
 mod pattern;
 mod return_stack;
 mod stretch;

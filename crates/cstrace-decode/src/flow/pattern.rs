@@ -33,7 +33,7 @@ impl Pattern {
     }
 
     #[inline(always)]
-    pub fn atoms(self) -> Atoms {
+    pub const fn atoms(self) -> Atoms {
         static ATOMS: [Atoms; 256] = {
             let mut table = [Atoms::NONE; 256];
             let mut number = 1;
@@ -46,7 +46,7 @@ impl Pattern {
             }
             table
         };
-        ATOMS[usize::from(self.0)]
+        ATOMS[self.0 as usize]
     }
 }
 

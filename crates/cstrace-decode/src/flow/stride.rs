@@ -157,8 +157,11 @@ impl Graph {
             (link.0, NODE_BITS),
             (next.0, NODE_BITS),
         ];
-        let stride =
-            fields.into_iter().fold(0, |stride, (field, bits)| stride << bits | u64::from(field));
-        Some(Stride(stride))
+        Some(Stride(pack(fields)))
     }
+}
+
+/// Joins fields of so many bits, the first highest.
+pub(super) fn pack<const N: usize>(fields: [(u32, u32); N]) -> u64 {
+    fields.into_iter().fold(0, |word, (field, bits)| word << bits | u64::from(field))
 }

@@ -3,10 +3,11 @@
 use super::block::Block;
 use super::cache::{Action, Graph, Node};
 use super::index::Finder;
+use super::leap::Adder;
 use super::return_stack::{ReturnStack, Ring};
 use super::tally::{Counters, Step};
 use super::{Atoms, BlockCache, Flow, Pattern, Pc, Position, Stretch};
-use crate::{Context, Event, Memory, Range, Sink};
+use crate::{Context, Event, Memory, Range, Sink, Summary};
 
 /// A [`Flow`] on known ground. It declines whatever it has no record of.
 pub(crate) struct Track<'a> {
@@ -159,6 +160,33 @@ impl Track<'_> {
             atoms = rest.atoms();
         }
         self.follow_edges(atoms, offset, sink)
+    }
+
+    /// Follows the atoms that `key` stands for, if they have been followed from here before.
+    /// This is for sinks that take totals, where there is no return stack.
+    #[inline(always)]
+    pub fn leap<S: Sink>(&mut self, key: u64, sink: &mut S) -> bool {
+        let Some((next, summary)) = self.graph.leaps.get(self.node, key) else { return false };
+        sink.summary(summary);
+        self.node = next;
+        true
+    }
+
+    /// Follows the `atoms` that `key` stands for, and records their leap. Zero stands for none.
+    /// If it cannot, it returns how many it followed.
+    pub fn leap_anew<S: Sink>(
+        &mut self,
+        key: u64,
+        mut atoms: impl Iterator<Item = Atoms>,
+        sink: &mut S,
+    ) -> Result<(), u32> {
+        let (start, mut sums) = (self.node, Adder(Summary { instructions: 0, taken_branches: 0 }));
+        let followed = atoms.try_fold(0, |done, atoms| {
+            let (followed, end) = (self.follow_edges(atoms, 0, &mut sums), done + atoms.len());
+            followed.map(|()| end).map_err(|left| end - left.len())
+        });
+        sink.summary(sums.0);
+        followed.map(|_| self.graph.leaps.record(start, key, self.node, sums.0))
     }
 
     #[inline(always)]

@@ -10,7 +10,7 @@ use cstrace_encode::{self as encode, Delivery, Step};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::common::{Events, Processes, Remembered, Small, Sums, assert_same, cut, seeded};
+use crate::common::{Events, Processes, Remembered, Small, Sums, Totals, assert_same, cut, seeded};
 
 struct Case {
     run: Execution,
@@ -256,15 +256,22 @@ proptest! {
         let lenient = Policy { checks: Checks::NONE, recovery: Recovery::NextSyncPacket, ..Policy::default() };
         let policy = if seed % 5 == 0 { lenient } else { Policy::default() };
         let (slow, mut sums) = (case.decode_slowly(policy), Sums::default());
-        slow.iter().for_each(|&(offset, event)| sums.event(offset, event));
+        let mut totals = Totals::default();
+        for &(offset, event) in &slow {
+            sums.event(offset, event);
+            totals.event(offset, event);
+        }
         // The later rounds find every edge and stride recorded.
         let (whole, cache) = (&case.stream[..], &mut Processes::cache(&case.run));
         for _ in 0..2 {
             assert_same(&case.decode_in::<Events>([whole], policy, cache), &slow);
+            prop_assert_eq!(&case.decode_in::<Totals>([whole], policy, cache), &totals);
             prop_assert_eq!(&case.decode_in::<Sums>([whole], policy, cache), &sums);
             case.decode_in::<Remembered<false>>([whole], policy, cache).assert_is(&slow);
             case.decode_in::<Remembered<true>>([whole], policy, cache).assert_is(&slow);
         }
+        let cold = &mut Processes::cache(&case.run);
+        prop_assert_eq!(&case.decode_in::<Totals>([whole], policy, cold), &totals);
         assert_same(&case.decode_in::<Events>(cut(whole, &lengths), policy, cache), &slow);
     }
 

@@ -108,7 +108,11 @@ impl<L: Listener, const AHEAD: bool> Sink for Skimmer<'_, L, AHEAD> {
         match event {
             Event::Range(range) => {
                 self.reached = range.end;
-                if AHEAD { self.to.range_ahead(offset, &range) } else { self.to.range(offset, &range) }
+                if AHEAD {
+                    self.to.range_ahead(offset, &range)
+                } else {
+                    self.to.range(offset, &range)
+                }
             }
             Event::CycleCount(cycles) => {
                 self.to.element(offset, Element::CycleCount(cycles.unwrap_or(0)))

@@ -9,7 +9,8 @@ use cstrace_decode::{Context, Exception, Range, Transaction};
 
 pub(crate) use generic::bits;
 pub use generic::{
-    Generic, PeContext, RangeFields, Record, instruction_type, is_conditional, isa_code, kind, memory_spaces,
+    Generic, PeContext, RangeFields, Record, instruction_type, is_conditional, isa_code, kind,
+    memory_spaces,
 };
 use message::{ItmTrace, SoftwareTrace};
 pub(crate) use text::{KINDS, isa_name, pick, when};
