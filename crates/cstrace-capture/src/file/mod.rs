@@ -7,6 +7,7 @@ mod mapped;
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -117,6 +118,11 @@ impl DataFile {
         Ok(Self { path: path.to_owned(), len: 0, start: 0, file })
     }
 
+    /// Reads `range` a piece at a time, since it can be larger than memory or than `usize`.
+    pub fn reader(&self, range: Range<u64>) -> impl Read {
+        RangeReader { file: self, range }
+    }
+
     /// Adds all of `from` to a scratch file. If that fails, the file is as it was.
     pub fn append(&mut self, mut from: impl Read) -> io::Result<u64> {
         let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
@@ -145,6 +151,21 @@ impl DataFile {
             io::ErrorKind::UnexpectedEof => Error::new(&self.path, SHRANK),
             _ => Error::new(&self.path, error),
         })
+    }
+}
+
+struct RangeReader<'a> {
+    file: &'a DataFile,
+    range: Range<u64>,
+}
+
+impl Read for RangeReader<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let len = (self.range.end - self.range.start).min(into.len() as u64);
+        let read = self.file.read_at(self.range.start, &mut into[..len as usize]);
+        read.map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))?;
+        self.range.start += len;
+        Ok(len as usize)
     }
 }
 

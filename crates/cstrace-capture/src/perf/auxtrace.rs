@@ -246,11 +246,9 @@ fn inflate(file: &DataFile, copies: &[Auxtrace]) -> Result<Option<(Arc<DataFile>
     }
     let (mut scratch, mut inflated) = (DataFile::scratch(&file.path)?, Vec::new());
     for copy in copies.iter().filter(|copy| !copy.in_file.is_empty()) {
-        let mut packed = vec![0; (copy.in_file.end - copy.in_file.start) as usize];
-        file.read_at(copy.in_file.start, &mut packed)?;
+        let packed = file.reader(copy.in_file.clone());
         let (start, room) = (scratch.len, most_unpacked(file) - scratch.len);
-        let added =
-            zstd::Decoder::with_buffer(&packed[..]).and_then(|it| scratch.append(it.take(room)));
+        let added = zstd::Decoder::new(packed).and_then(|it| scratch.append(it.take(room)));
         match added {
             Ok(len) => inflated.push(Auxtrace { in_file: start..start + len, ..*copy }),
             // What cannot be unpacked is reported as not saved.
