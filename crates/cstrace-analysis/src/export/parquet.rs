@@ -125,6 +125,11 @@ fn write<R, W: Write + Send>(
     out: W,
     columns: impl Fn(&mut Group<'_, W>, &[R]) -> Result<(), ParquetError>,
 ) -> io::Result<()> {
+    // The library writes numbers in the host's order, and no reader would take the file.
+    if cfg!(target_endian = "big") {
+        let cause = "Parquet cannot be written on a big-endian host: export on another";
+        return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
+    }
     let all = || {
         let schema = Arc::new(parse_message_type(&format!("message table {{ {schema} }}"))?);
         let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();

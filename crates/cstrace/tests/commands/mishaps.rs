@@ -19,7 +19,7 @@ const WRITERS: &[&str] = &[
     "export demo --to perf --itrace=b -o out",
     "export demo --to perfetto -o out",
     "export demo --to folded -o out",
-    #[cfg(feature = "parquet")]
+    #[cfg(all(feature = "parquet", target_endian = "little"))]
     "export demo --to parquet -o out",
 ];
 

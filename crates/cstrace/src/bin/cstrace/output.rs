@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use cstrace::output::{Closed, Inputs, OutputFile, OutputFolder};
+use cstrace::output::{Closed, Inputs, OutputFile};
 
 use crate::Failure;
 
@@ -29,9 +29,10 @@ pub fn watch_signals() {
 }
 
 /// Makes the folder at `path`, for files that are to appear together.
-pub fn folder(path: &Path) -> Result<OutputFolder, Failure> {
+#[cfg(feature = "parquet")]
+pub fn folder(path: &Path) -> Result<cstrace::output::OutputFolder, Failure> {
     watch_signals();
-    Ok(OutputFolder::create(path)?)
+    Ok(cstrace::output::OutputFolder::create(path)?)
 }
 
 /// Lets `fill` write a file, which the caller is to publish.
