@@ -130,7 +130,7 @@ fn a_command_runs_while_the_devices_are_enabled() {
 #[test]
 fn a_library_is_found_where_it_was_loaded_and_its_code_is_saved() {
     let mock = Mock::linux_6_1();
-    compile(mock.root(), "phases", "cc");
+    compile(mock.root(), "phases", &std::env::var("TARGET_CC").unwrap_or("cc".into()));
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let library = maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
     let ended = mock.record(&format!("--backend sysfs --exclude qsort@{library} ./phases where"));
