@@ -101,8 +101,10 @@ impl<M: ?Sized> BlockCache<M> {
     #[inline]
     pub(super) fn node(&mut self, scope: &Scope, pc: Pc) -> Node {
         let Graph { blocks, edges, .. } = &mut self.graph;
-        self.directory.get_or_insert(scope.key).get_or_insert(pc, || {
-            blocks.push(Block::unread(pc.location(scope.aarch64)));
+        // A track turns a node back into its address, so only that very address may find it.
+        let at = pc.location(scope.aarch64);
+        self.directory.get_or_insert(scope.key).get_or_insert(at.into(), || {
+            blocks.push(Block::unread(at));
             edges.push([Edge::UNKNOWN; 2]);
             Node(blocks.len() as u32 - 1)
         })

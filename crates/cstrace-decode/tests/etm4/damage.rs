@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 
 use crate::harness::{Case, Events, cut, decode, seeded};
-use crate::round_trip::assert_fast_paths_agree;
+use crate::round_trip::{assert_fast_paths_agree, decode_slowly};
 
 fn ranges(events: &[(u64, Event)], from: usize) -> Vec<Range> {
     let range = |&(offset, event): &(u64, Event)| match event {
@@ -80,4 +80,22 @@ fn a_flood_between_atoms_comes_out_as_it_goes_in() {
         case.decoder(policy).decode(trace.bytes(), &mut case.cache(), &mut events);
         assert_eq!(events.len(), 3 + 100_000 - held);
     }
+}
+
+#[test]
+fn a_t32_address_stays_one_after_it_was_once_run_as_a64() {
+    use cstrace_encode::{Context, Isa, Location};
+
+    let mut case = Case::new(1, &Options::new(Machine::AArch64));
+    case.config = Config::ETM4;
+    case.run.images[0].address = 0x1000;
+    let (mut trace, thumb) = (Writer::new(&case.config), Location::new(0x1002, Isa::T32));
+    trace.start(0x1000, Context::AARCH64).atoms("E");
+    trace.trace_on().address(thumb).atoms("E");
+    trace.trace_on().address(thumb).context(Context { aarch64: false, ..Context::AARCH64 });
+    let stream = trace.atoms("E").bytes();
+    assert_eq!(
+        case.decode::<Events>(stream.chunks(1)),
+        decode_slowly(&case, stream, Policy::default())
+    );
 }
