@@ -199,11 +199,8 @@ impl Router<'_> {
     }
 
     fn mark(&mut self, at: usize, mark: Mark) {
-        let segment = &mut self.open[at];
-        if mark == Mark::Trigger || segment.marks.last() != Some(&(segment.bytes.len(), mark)) {
-            segment.mark(mark);
-            self.cut_if_full(at);
-        }
+        self.open[at].mark(mark);
+        self.cut_if_full(at);
     }
 
     fn mark_all(&mut self, mark: Mark) {

@@ -39,6 +39,8 @@ pub(super) struct Segment {
     pub bytes: Vec<u8>,
     /// Each with the number of `bytes` before it.
     pub marks: Vec<(usize, Mark)>,
+    /// The stream's latest mark, in this segment or an earlier one, with its offset.
+    latest_mark: Option<(u64, Mark)>,
     /// The bytes just before, from a sync point on.
     lead_in: Vec<u8>,
 }
@@ -46,7 +48,16 @@ pub(super) struct Segment {
 impl Segment {
     pub fn first(stream: Stream, bytes: Vec<u8>) -> Self {
         let (marks, lead_in) = (Vec::new(), Vec::new());
-        Self { stream, number: 0, is_last: false, offset: 0, bytes, marks, lead_in }
+        Self {
+            stream,
+            number: 0,
+            is_last: false,
+            offset: 0,
+            bytes,
+            marks,
+            latest_mark: None,
+            lead_in,
+        }
     }
 
     /// The empty segment that follows this one.
@@ -56,6 +67,7 @@ impl Segment {
         Self {
             number: self.number + 1,
             offset: self.offset + self.bytes.len() as u64,
+            latest_mark: self.latest_mark,
             lead_in: self.bytes[sync..].to_vec(),
             ..Self::first(self.stream, bytes)
         }
@@ -65,8 +77,12 @@ impl Segment {
         self.bytes.len() + size_of_val(&self.marks[..])
     }
 
+    /// Adds `mark`, unless it is a loss that was just marked here.
     pub fn mark(&mut self, mark: Mark) {
-        self.marks.push((self.bytes.len(), mark));
+        let here = (self.offset + self.bytes.len() as u64, mark);
+        if self.latest_mark.replace(here) != Some(here) || mark == Mark::Trigger {
+            self.marks.push((self.bytes.len(), mark));
+        }
     }
 
     /// Brings a new decoder to the state that the true one is likely to be in.

@@ -63,6 +63,16 @@ fn bytes_with_no_id_count_the_same_however_they_are_read() {
 }
 
 #[test]
+fn losses_with_no_trace_between_them_are_one_gap_wherever_a_segment_ends() {
+    let folder = framed(Format::Coresight, |stream| {
+        Formatter::new().push(ID, stream).barrier().barrier().barrier().finish()
+    });
+    let capture = folder.open().unwrap();
+    let options = DecodeOptions { segment_bytes: 1, ..DecodeOptions::default() };
+    assert_eq!(decode(&capture, &options), decode(&capture, &DecodeOptions::default()));
+}
+
+#[test]
 fn a_buffer_can_be_several_files() {
     let (folder, trace) = (Folder::new(&[raw()]), raw().bytes);
     folder.write("a.bin", &trace[..17]);
