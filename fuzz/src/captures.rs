@@ -58,7 +58,14 @@ fn options(segment_bytes: usize) -> DecodeOptions {
 
 /// Decodes `capture` whole and in small segments, which must agree.
 pub fn check(capture: &Capture) {
-    let check = |segment_bytes| Check::run(capture, &options(segment_bytes)).ok();
+    let check = |segment_bytes| {
+        let mut check = Check::run(capture, &options(segment_bytes)).ok()?;
+        // Sources have no order among themselves, so any can have a cause's first gap.
+        for loss in check.gaps.iter_mut().filter(|loss| loss.by_source.len() > 1) {
+            (loss.source, loss.offset, loss.address) = (None, None, None);
+        }
+        Some(check)
+    };
     assert_eq!(check(1 << 18), check(61));
 }
 

@@ -3,6 +3,7 @@
 
 use std::fmt::Write;
 
+use cstrace_analysis::Totals;
 use cstrace_decode::{
     BlockCache, Checks, Config, Decoder, Event, Input, Outcome, Packet, Parser, Policy, Recovery,
     Regions, Sink, Summary,
@@ -61,7 +62,9 @@ impl Stream {
 
 impl Target for Stream {
     fn seeds(&self) -> Vec<Vec<u8>> {
-        let seed = |(unit, at): (&Unit, u8)| [&[at, 0, at, 0, 0, 0, 0], &unit.stream[..]].concat();
+        let seed = |(unit, at): (&Unit, u8)| {
+            [&[at, (at % 4 / 3) << 5, at, 0, 0, 0, 0], &unit.stream[..]].concat()
+        };
         self.0.iter().zip(0..).map(seed).collect()
     }
 
@@ -79,7 +82,8 @@ impl Target for Stream {
             report_with_p0: has(2),
             join_source_ranges: has(3),
         };
-        let code = unit.core.dumps.iter().map(|dump| (dump.address, &dump.bytes[..]));
+        let code =
+            unit.core.dumps.iter().filter(|_| !has(5)).map(|dump| (dump.address, &dump.bytes[..]));
         let mut run = Run { config, policy, stream, cache: BlockCache::new(code.collect()) };
 
         // The first decode fills the cache, and so the others take the fast paths.
@@ -93,6 +97,9 @@ impl Target for Stream {
             sums.taken_branches += block.passed * u64::from(block.range.outcome == Outcome::Taken);
         }
         assert_eq!(sums, Sums::of(&events));
+        let mut totals = Totals::default();
+        events.iter().for_each(|&(offset, event)| totals.event(offset, event));
+        assert_eq!(run.decode::<Totals>(usize::MAX), totals);
 
         if has(4) {
             let (packets, mut text) = (run.packets(usize::MAX), String::new());

@@ -27,6 +27,11 @@ impl Protocol {
     pub const ALL: [Self; 5] = [Self::Etm4, Self::Etm3, Self::Ptm, Self::Stm, Self::Itm];
 }
 
+/// Only a long stream reaches the path that counts packets.
+fn messages_in(seed: u64) -> usize {
+    if seed % 4 == 3 { 600 } else { 90 }
+}
+
 impl Unit {
     /// Always the same ones, so that an input can choose one by its number.
     pub fn all(protocol: Protocol) -> Vec<Self> {
@@ -65,12 +70,12 @@ impl Unit {
                 (Core::etm3(&config, dumps(&run)), stream)
             }
             Protocol::Stm => {
-                let items = encode::stm::random(seed, 80);
+                let items = encode::stm::random(seed, messages_in(seed));
                 let stream = encode::stm::encode(&Default::default(), &items, Some(seed));
                 (messages("STM", "STMTCSR"), stream)
             }
             Protocol::Itm => {
-                let items = encode::itm::random(seed, 100, 0x800_0000..0x800_0100);
+                let items = encode::itm::random(seed, messages_in(seed), 0x800_0000..0x800_0100);
                 let period = seed.is_multiple_of(2).then_some(100);
                 (messages("ITM", "ITMTCR"), encode::itm::encode(&items, period))
             }
