@@ -3,6 +3,7 @@
 mod check;
 pub mod counts;
 mod disassemble;
+pub mod events;
 pub mod export;
 mod firmware;
 mod loss;
@@ -15,6 +16,7 @@ pub mod samples;
 pub mod script;
 pub mod stacks;
 pub mod symbols;
+pub mod table;
 mod totals;
 
 pub use check::{Check, SourceTotals};

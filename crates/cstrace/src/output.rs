@@ -119,6 +119,12 @@ impl Inputs {
         self.files.extend(path.canonicalize());
     }
 
+    /// Adds what `other` has.
+    pub fn merge(&mut self, other: &Self) {
+        self.files.extend(other.files.iter().cloned());
+        self.folders.extend(other.folders.iter().cloned());
+    }
+
     fn has(&self, real: &Path) -> bool {
         let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let describes = name.ends_with(".ini") || name == "data" || name.starts_with("data.");

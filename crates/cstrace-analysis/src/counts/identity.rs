@@ -28,7 +28,19 @@ impl BinaryId {
         }
     }
 
-    pub(super) fn of_file(build_id: Option<&[u8]>, bytes: &[u8]) -> Self {
+    /// The same, unless there is neither a file nor a recorded build ID to tell.
+    pub fn if_known(image: &Image) -> Option<Self> {
+        (image.recorded_build_id().is_some() || image.bytes().is_ok()).then(|| Self::of(image))
+    }
+
+    /// Takes only what could be an ID, since one can become part of a file's name.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix("xxh3-").unwrap_or(text);
+        let is_hex = digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
+        (is_hex && !digits.is_empty()).then(|| Self(text.into()))
+    }
+
+    pub(crate) fn of_file(build_id: Option<&[u8]>, bytes: &[u8]) -> Self {
         match build_id.filter(|id| id.iter().any(|&byte| byte != 0)) {
             Some(id) => {
                 Self(id.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into())
@@ -39,6 +51,10 @@ impl BinaryId {
 
     fn digest(seed: u64, bytes: &[u8]) -> Self {
         Self(format!("xxh3-{:016x}", XxHash3_64::oneshot_with_seed(seed, bytes)).into())
+    }
+
+    pub(crate) fn is_build_id(&self) -> bool {
+        !self.0.starts_with("xxh3-")
     }
 
     /// The ID as text.

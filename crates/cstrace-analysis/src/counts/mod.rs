@@ -7,18 +7,21 @@
 //! An edge joins two ranges that ran one after the other. None crosses a gap, a Trace On or a
 //! change of context ID or VMID, so a branch can have been taken more often than its edges say.
 
+mod aggregate;
 mod binary;
 mod gather;
 mod identity;
 mod kernel;
 mod links;
 mod run;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use serde::{Deserialize, Serialize};
 
+pub use aggregate::{Aggregate, Lost};
 pub(crate) use binary::coalesce;
 pub use binary::{Binary, Block, Branch, Edge, EdgeKind, Place, Span};
 pub use identity::{BinaryId, Linking};

@@ -4,7 +4,7 @@ use cstrace_decode::isa::{Class, Condition};
 use cstrace_decode::{ExceptionKind, Last};
 
 /// How control left an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum BranchKind {
     /// An unconditional branch without link, direct or not.
     Jump,
@@ -60,7 +60,7 @@ impl BranchKind {
 }
 
 /// What a sample's instruction did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Flags {
     /// It is no branch.
     None,
