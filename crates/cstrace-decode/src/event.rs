@@ -201,12 +201,15 @@ pub enum Transaction {
 ///
 /// The decoder's inner loop is compiled for each sink, so fields that an inlined
 /// [`Sink::event`] ignores cost nothing.
+///
+/// A sink that filters can change its answers on summaries and tallies as it takes an
+/// [`Event::Context`] or an [`Event::Timestamp`]. Otherwise they must not change.
 pub trait Sink {
     /// Takes `event`, which comes from the packet at `offset`.
     fn event(&mut self, offset: u64, event: Event);
 
     /// Whether it needs only sums. The decoder may then call [`Sink::summary`] in place of some
-    /// [`Event::Range`]s, which is about twice as fast. The answer must not change.
+    /// [`Event::Range`]s, which is about twice as fast.
     #[inline(always)]
     fn takes_summaries(&self) -> bool {
         self.takes_totals() || self.takes_tallies() || self.takes_stretches()
@@ -228,14 +231,15 @@ pub trait Sink {
 
     /// Whether it needs only to know how often each range ran. The decoder may then count
     /// passages of ranges in its cache's [`Tally`](crate::Tally), and call [`Sink::passage`] in
-    /// place of their [`Event::Range`]s. The answer must not change.
+    /// place of their [`Event::Range`]s.
     #[inline(always)]
     fn takes_tallies(&self) -> bool {
         false
     }
 
-    /// Whether its tallies must have indirect [branches](crate::Tally::branches), each of which
-    /// costs a look-up. The answer must not change.
+    /// Whether its tallies must have [branches](crate::Tally::branches), of which each indirect one
+    /// costs a look-up. Without, they mean nothing, and it gets no [`Sink::passage`]. The answer
+    /// must not change.
     #[inline(always)]
     fn tallies_indirect_branches(&self) -> bool {
         self.takes_tallies()
@@ -253,6 +257,14 @@ pub trait Sink {
     #[inline(always)]
     fn stretch(&mut self, stretch: Stretch<'_>) {
         let _ = stretch;
+    }
+
+    /// [`Sink::stretch`] for the innermost loop, which any call would slow. It can do nothing and
+    /// return false, and is then given the stretch the other way.
+    #[inline(always)]
+    fn try_stretch(&mut self, stretch: Stretch<'_>) -> bool {
+        self.stretch(stretch);
+        true
     }
 
     /// Is called before a series of stretches, to take what the cache keeps for them, and again
@@ -295,6 +307,17 @@ impl<F: FnMut(u64, Event)> Sink for F {
     #[inline(always)]
     fn event(&mut self, offset: u64, event: Event) {
         self(offset, event);
+    }
+}
+
+/// Takes nothing, as fast as it can.
+impl Sink for () {
+    #[inline(always)]
+    fn event(&mut self, _: u64, _: Event) {}
+
+    #[inline(always)]
+    fn takes_summaries(&self) -> bool {
+        true
     }
 }
 

@@ -67,9 +67,13 @@ pub(super) struct Counters {
 
 impl Counters {
     #[inline(always)]
+    pub fn get(&mut self, node: Node, pattern: Pattern) -> Option<&mut u64> {
+        self.steps.as_mut()?[usize::from(pattern.0)].get_mut(node.index())
+    }
+
+    #[inline(always)]
     pub fn count(&mut self, node: Node, pattern: Pattern) {
-        let column = self.steps.as_mut().map(|steps| &mut steps[usize::from(pattern.0)]);
-        match column.and_then(|column| column.get_mut(node.index())) {
+        match self.get(node, pattern) {
             Some(count) => *count += 1,
             None => self.count_first(node, pattern),
         }
@@ -139,12 +143,11 @@ impl Counters {
         last: Step,
         position: Node,
         context: Context,
-        has_arrivals: bool,
     ) -> Option<Range> {
         let (node, taken) = graph.walk(last).last()?;
         let edge = graph.edge(node, taken);
         match (edge.next.is_indirect(), position.is_indirect()) {
-            (true, false) if has_arrivals => self.arrive(last, position, -1),
+            (true, false) => self.arrive(last, position, -1),
             (false, _) if taken => *self.ends.entry(node.0).or_default() += 1,
             _ => {}
         }

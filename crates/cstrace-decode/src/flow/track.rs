@@ -67,8 +67,7 @@ impl Flow {
             sink.swap_notes(notes);
         }
         if last != Step::NONE
-            && let Some(last) =
-                counters.end_passage(graph, last, node, *context, sink.tallies_indirect_branches())
+            && let Some(last) = counters.end_passage(graph, last, node, *context)
         {
             let first = &graph.blocks[first.node().index()];
             sink.passage(first.start, first.image, last);
@@ -137,13 +136,14 @@ impl Track<'_> {
         sink: &mut S,
     ) -> Result<(), Atoms> {
         if sink.takes_summaries() {
-            self.follow_strides(pattern, sink).map_err(Pattern::atoms)
+            self.follow_strides::<S, false>(pattern, sink).map_err(Pattern::atoms)
         } else {
             self.follow_edges(pattern.atoms(), offset, sink)
         }
     }
 
-    /// Follows atoms that have no stride, and records one if that is worth it.
+    /// Follows atoms that have no stride, or one that is new to the sink or the tally. Records a
+    /// stride if that is worth it.
     #[cold]
     #[inline(never)]
     pub fn follow_anew<S: Sink>(
@@ -154,9 +154,10 @@ impl Track<'_> {
     ) -> Result<(), Atoms> {
         while sink.takes_summaries()
             && let Some(pattern) = Pattern::of(atoms)
-            && self.graph.record_stride(self.node, pattern, self.has_return_stack).is_some()
+            && (self.graph.strides.get(self.node, pattern).is_some()
+                || self.graph.record_stride(self.node, pattern, self.has_return_stack).is_some())
         {
-            let Err(rest) = self.follow_strides(pattern, sink) else { return Ok(()) };
+            let Err(rest) = self.follow_strides::<S, true>(pattern, sink) else { return Ok(()) };
             atoms = rest.atoms();
         }
         self.follow_edges(atoms, offset, sink)
@@ -223,7 +224,7 @@ impl Track<'_> {
     }
 
     #[inline(always)]
-    fn follow_strides<S: Sink>(
+    fn follow_strides<S: Sink, const CAN_CALL: bool>(
         &mut self,
         mut pattern: Pattern,
         sink: &mut S,
@@ -231,10 +232,12 @@ impl Track<'_> {
         loop {
             self.take_return(sink).ok_or(pattern)?;
             let stride = self.graph.strides.get(self.node, pattern).ok_or(pattern)?;
-            if sink.takes_tallies() || sink.takes_stretches() {
+            if !sink.takes_tallies() && !sink.takes_stretches() {
+                sink.summary(stride.summary());
+            } else if CAN_CALL {
                 self.report(pattern, sink);
             } else {
-                sink.summary(stride.summary());
+                self.try_report(pattern, sink).ok_or(pattern)?;
             }
             if !self.has_return_stack {
                 self.node = stride.next_without_link();
@@ -253,17 +256,38 @@ impl Track<'_> {
     #[inline(always)]
     fn report<S: Sink + ?Sized>(&mut self, pattern: Pattern, sink: &mut S) {
         if sink.takes_tallies() {
-            self.tally(pattern);
+            self.counters.count(self.node, pattern);
+            self.extend_passage(pattern, sink);
         }
         if sink.takes_stretches() {
             sink.stretch(Stretch { graph: self.graph, node: self.node, pattern });
         }
     }
 
-    /// Counts the step that `pattern` takes from here.
+    /// [`Self::report`] with no call in it. It does nothing if it would need one.
     #[inline(always)]
-    fn tally(&mut self, pattern: Pattern) {
-        self.counters.count(self.node, pattern);
+    fn try_report<S: Sink>(&mut self, pattern: Pattern, sink: &mut S) -> Option<()> {
+        let count = match sink.takes_tallies() {
+            true => Some(self.counters.get(self.node, pattern)?),
+            false => None,
+        };
+        let stretch = Stretch { graph: self.graph, node: self.node, pattern };
+        if sink.takes_stretches() && !sink.try_stretch(stretch) {
+            return None;
+        }
+        if let Some(count) = count {
+            *count += 1;
+            self.extend_passage(pattern, sink);
+        }
+        Some(())
+    }
+
+    /// Notes that the step that `pattern` takes from here was counted.
+    #[inline(always)]
+    fn extend_passage<S: Sink + ?Sized>(&mut self, pattern: Pattern, sink: &S) {
+        if !sink.tallies_indirect_branches() {
+            return;
+        }
         self.last = Step::new(self.node, pattern);
         if self.first == Step::NONE {
             self.first = self.last;
