@@ -29,8 +29,12 @@ impl Window {
     /// The states that held in this window, of those that each begin at their `time`.
     /// The first state also stands for the time before it.
     pub fn select<T>(self, states: &[T], time: impl Fn(&T) -> u64) -> std::ops::Range<usize> {
-        let begun = |by: u64| states.partition_point(|state| time(state) <= by);
-        begun(self.from).saturating_sub(1)..begun(self.to).max(1).min(states.len())
+        self.select_by(states.len(), |by| states.partition_point(|state| time(state) <= by))
+    }
+
+    /// The same of so many `states`, given how many had `begun` by any time.
+    pub fn select_by(self, states: usize, begun: impl Fn(u64) -> usize) -> std::ops::Range<usize> {
+        begun(self.from).saturating_sub(1)..begun(self.to).max(1).min(states)
     }
 }
 

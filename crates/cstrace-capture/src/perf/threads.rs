@@ -1,6 +1,7 @@
 //! Which threads there were, and when each CPU ran them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
@@ -73,9 +74,14 @@ impl Threads {
     }
 }
 
-/// From each time on, the thread on one CPU. `None` is one that is not traced.
-#[derive(Debug, Default)]
-pub(super) struct Schedule(Vec<(u64, Option<u32>)>);
+/// Who ran on one CPU.
+#[derive(Debug)]
+pub(super) struct Schedule {
+    /// From each time on, the thread. `None` is one that is not traced.
+    turns: Vec<(u64, Option<u32>)>,
+    /// Where the latest search ended. The next is seldom far away, and a full one misses the cache.
+    hint: AtomicUsize,
+}
 
 impl Schedule {
     /// The schedule of each CPU that the records tell of.
@@ -103,7 +109,7 @@ impl Schedule {
                     turns.push((tick(&switch), switch.to));
                 }
             }
-            (cpu, Self(turns))
+            (cpu, Self { turns, hint: AtomicUsize::new(0) })
         };
         by_cpu.into_iter().map(schedule).collect()
     }
@@ -112,16 +118,28 @@ impl Schedule {
     pub fn sole_thread(&self, window: Window) -> Option<u32> {
         const MOST_TURNS: usize = 1024;
         // Trace runs on a little after the record of a switch out, so look one turn back.
-        let turns = window.select(&self.0, |(from, _)| *from);
-        let during = Some(&self.0[turns.clone()]).filter(|during| during.len() <= MOST_TURNS)?;
+        let turns = window.select_by(self.turns.len(), |time| self.turns_by(time));
+        let during =
+            Some(&self.turns[turns.clone()]).filter(|during| during.len() <= MOST_TURNS)?;
         let mut threads = during.iter().filter_map(|(_, thread)| *thread);
-        let first = threads.next().or_else(|| self.0[turns.start.checked_sub(1)?].1)?;
+        let first = threads.next().or_else(|| self.turns[turns.start.checked_sub(1)?].1)?;
         threads.all(|other| other == first).then_some(first)
     }
 
     /// How many turns had begun by `time`.
     pub fn turns_by(&self, time: u64) -> usize {
-        self.0.partition_point(|(from, _)| *from <= time)
+        const NEAR: usize = 8;
+        let has_begun = |(from, _): &(u64, Option<u32>)| *from <= time;
+        let first = self.hint.load(Relaxed).saturating_sub(NEAR);
+        let near = &self.turns[first..self.turns.len().min(first + 2 * NEAR)];
+        match near.partition_point(has_begun) {
+            begun if begun != 0 && begun != near.len() => first + begun,
+            _ => {
+                let begun = self.turns.partition_point(has_begun);
+                self.hint.store(begun, Relaxed);
+                begun
+            }
+        }
     }
 }
 
