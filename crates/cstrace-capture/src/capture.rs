@@ -189,6 +189,12 @@ impl Capture {
         self.code.images.locate(image, address)
     }
 
+    /// The file offsets that are loaded in one piece with `address`. Only kernels and their
+    /// modules have several pieces.
+    pub fn piece(&self, image: ImageId, address: u64) -> Range<u64> {
+        self.code.images.piece(image, address)
+    }
+
     /// The files that were read so far for code, symbols or debug information.
     ///
     /// A folder with a copy of each under its `relative` path serves as [`OpenOptions::symfs`].

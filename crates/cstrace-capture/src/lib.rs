@@ -25,7 +25,7 @@ pub use capture::{Capture, Container, OpenOptions, Stream};
 #[cfg(feature = "debuginfod")]
 pub use code::Debuginfod;
 pub use code::{CaptureMemory, ElfOption, FileId, Image, ImageKind, Symbol, UsedFile};
-pub use driver::{Cursor, DecodeOptions, Reader, Tallied, Undecoded};
+pub use driver::{Course, Cursor, DecodeOptions, Guide, Reader, Tallied, Undecoded};
 pub use error::{Error, Result};
 pub use packets::{Item, Listed};
 pub use perf::{

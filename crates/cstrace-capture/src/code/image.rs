@@ -234,11 +234,19 @@ impl Image {
 
     /// The file offset of a `position`. One that the file does not have lies past its end.
     pub(super) fn offset(&self, position: u64) -> u64 {
+        self.own_layout().map_or(position, |layout| layout.offset(position).unwrap_or(u64::MAX))
+    }
+
+    /// The offsets that lie in memory around `position` as they do in the file.
+    pub(super) fn piece(&self, position: u64) -> std::ops::Range<u64> {
+        let nowhere = u64::MAX..u64::MAX;
+        self.own_layout().map_or(0..u64::MAX, |layout| layout.piece(position).unwrap_or(nowhere))
+    }
+
+    /// Its layout, if positions in it are not file offsets.
+    fn own_layout(&self) -> Option<&Layout> {
         let is_laid_out = matches!(self.kind, ImageKind::Kernel | ImageKind::Module);
-        match is_laid_out.then(|| self.content()) {
-            Some(Ok(content)) => content.layout.offset(position).unwrap_or(u64::MAX),
-            _ => position,
-        }
+        Some(&is_laid_out.then(|| self.content())?.as_ref().ok()?.layout)
     }
 
     /// The code from `position` on.

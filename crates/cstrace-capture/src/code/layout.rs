@@ -103,6 +103,12 @@ impl Layout {
         self.pieces.iter().find_map(|piece| piece.offset_of(position))
     }
 
+    /// The offsets of the piece that holds `position`.
+    pub fn piece(&self, position: u64) -> Option<Range<u64>> {
+        let piece = self.pieces.iter().find(|piece| piece.offset_of(position).is_some())?;
+        Some(piece.offset..piece.offset.saturating_add(piece.len))
+    }
+
     /// The part of the file's `bytes` that is in memory from `position` on.
     pub fn code<'a>(&self, bytes: &'a [u8], position: u64) -> &'a [u8] {
         let found = self.pieces.iter().find_map(|piece| Some((piece, piece.offset_of(position)?)));

@@ -148,6 +148,10 @@ impl Images {
         (file, self.file(image).offset(address.wrapping_sub(bias)))
     }
 
+    pub fn piece(&self, image: ImageId, address: u64) -> std::ops::Range<u64> {
+        self.file(image).piece(address.wrapping_sub(self.placements[image.0 as usize].bias))
+    }
+
     fn code(&self, image: ImageId, address: u64) -> &[u8] {
         match &self.placements[image.0 as usize] {
             Placement { patch: Some((start, bytes)), .. } => &bytes[(address - start) as usize..],

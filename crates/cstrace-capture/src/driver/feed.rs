@@ -1,6 +1,6 @@
 //! Reads the buffers in order, removes frames, and cuts each stream into segments.
 
-use std::mem::{replace, take};
+use std::mem::{replace, swap, take};
 use std::ops::Range;
 
 use cstrace_decode::Cause;
@@ -13,9 +13,6 @@ use crate::{BufferId, Capture, Layout, Protocol, Result, SourceId, Stop, Stream}
 
 /// Frames are read in pieces that stay in a core's cache.
 const PIECE: usize = 64 << 10;
-
-/// Byte vectors kept for reuse. Fresh ones would cost a page fault every 4 KiB.
-const MOST_SPARE: usize = 16;
 
 /// Spares the streams of many small buffers from growing a few bytes at a time.
 const FIRST_CAPACITY: usize = 2 << 10;
@@ -56,14 +53,26 @@ impl<'a> Feed<'a> {
         if Mapped::is_any_lost() {
             self.router.capture.verify_images()?;
         }
-        self.router.spare.append(spare);
-        self.router.spare.truncate(MOST_SPARE);
+        swap(&mut self.router.spare, spare);
         while self.router.job_weight < self.router.segment_bytes && self.router.buffer.0 < self.end
         {
             self.read()?;
         }
+        swap(&mut self.router.spare, spare);
         self.router.job_weight = 0;
         Ok(take(&mut self.router.job))
+    }
+
+    /// Drops what the current buffer has of `source`, if that has appeared.
+    pub fn ignore(&mut self, source: SourceId) {
+        let Router { routes, open, .. } = &mut self.router;
+        for route in routes {
+            if let Route::Open(at) = *route
+                && open[at].stream.source == source
+            {
+                (*route, open[at].bytes) = (Route::Replicated, Vec::new());
+            }
+        }
     }
 
     pub fn take_undecoded(&mut self) -> Undecoded {
@@ -193,8 +202,7 @@ impl Router<'_> {
     }
 
     fn submit(&mut self, segment: Segment) {
-        // Even an empty segment costs a decoder and a sink.
-        self.job_weight += segment.weight() + 512;
+        self.job_weight += segment.job_weight();
         self.job.push(segment);
     }
 

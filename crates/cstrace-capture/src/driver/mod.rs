@@ -1,6 +1,6 @@
 //! Decodes a capture on many threads, with the results of one.
 //!
-//! The [`Feed`] cuts each stream into segments. A worker that does not have the decoder as the
+//! The [`Feed`](feed::Feed) cuts each stream into segments. A worker that does not have the decoder as the
 //! segment before left it guesses: it runs a new decoder from that segment's last sync point.
 //! Results are merged in order, and there the guess is compared with the true decoder. In the
 //! rare case that they differ, the segment is decoded again. So nothing here depends on what
@@ -8,9 +8,11 @@
 //!
 //! A [`Reader`] takes the same segments on one thread, and lets its caller choose the order.
 
+mod course;
 mod feed;
 mod reader;
 mod segment;
+mod supply;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -19,7 +21,8 @@ use cstrace_decode::{BlockCache, Config, Decoder, Policy, Sink, Tally};
 
 use crate::error::{Error, InFile};
 use crate::{Capture, CaptureMemory, SourceId, Stream};
-use feed::Feed;
+use course::Jobs;
+pub use course::{Course, Guide};
 pub use reader::{Cursor, Reader};
 use segment::Segment;
 
@@ -55,6 +58,18 @@ pub struct Undecoded {
     pub triggers: u64,
 }
 
+impl std::ops::AddAssign for Undecoded {
+    fn add_assign(&mut self, other: Self) {
+        fn add<K: Ord>(sums: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
+            more.into_iter().for_each(|(key, bytes)| *sums.entry(key).or_default() += bytes);
+        }
+        self.without_id += other.without_id;
+        add(&mut self.unknown_ids, other.unknown_ids);
+        add(&mut self.unsupported, other.unsupported);
+        self.triggers += other.triggers;
+    }
+}
+
 /// What [`Capture::decode_tallied`] gives besides the sinks.
 pub enum Tallied<S> {
     /// Ranges that a thread counted.
@@ -86,7 +101,7 @@ impl Capture {
         S: Sink + Send,
         E: From<Error> + Send,
     {
-        self.decode_tallied(options, new_sink, merge, &|_| {})
+        self.decode_course(options, Course::WHOLE, |stream, _| new_sink(stream), merge, None)
     }
 
     /// [`Self::decode`] for sinks that [take tallies](Sink::takes_tallies). The threads call
@@ -102,6 +117,27 @@ impl Capture {
         S: Sink + Send,
         E: From<Error> + Send,
     {
+        let new_sink = |stream, _| new_sink(stream);
+        self.decode_course(options, Course::WHOLE, new_sink, merge, Some(tallied))
+    }
+
+    /// [`Self::decode_tallied`] of the streams that `course` chooses. `new_sink` also learns
+    /// whether its segment is the stream's first.
+    ///
+    /// With a guide, only the order within a stream is always the same, and nothing is reported
+    /// as [`Undecoded`].
+    pub fn decode_course<S, E>(
+        &self,
+        options: &DecodeOptions,
+        course: Course<'_>,
+        new_sink: impl Fn(Stream, bool) -> S + Sync,
+        merge: impl FnMut(Stream, S) -> Result<(), E> + Send,
+        tallied: Option<&(dyn Fn(Tallied<S>) + Sync)>,
+    ) -> Result<Undecoded, E>
+    where
+        S: Sink + Send,
+        E: From<Error> + Send,
+    {
         let segment_bytes = options.segment_bytes.max(1);
         let jobs = (self.trace_bytes() / segment_bytes as u64).try_into().unwrap_or(usize::MAX);
         let threads = options.threads.min(jobs).max(1);
@@ -110,8 +146,9 @@ impl Capture {
             policy: options.policy,
             new_sink,
             tallied,
-            feed: Mutex::new((Feed::new(self, 0..self.buffers.len(), segment_bytes), 0)),
-            merger: Mutex::new(Merger { waiting: BTreeMap::new(), next: 0, merge }),
+            feed: Mutex::new((Jobs::new(self, course, segment_bytes), 0)),
+            queue: Mutex::new(Queue { waiting: BTreeMap::new(), next: 0, is_served: false }),
+            merge: Mutex::new(merge),
             progress: Mutex::new(Progress {
                 merged: 0,
                 decoders: HashMap::new(),
@@ -121,12 +158,7 @@ impl Capture {
             advanced: Condvar::new(),
             most_ahead: 4 * threads as u64,
         };
-        if threads == 1 {
-            driver.work();
-        } else {
-            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-            pool.in_file(self.path())?.broadcast(|_| driver.work());
-        }
+        on_threads(self, threads, || driver.work())?;
         self.verify_images()?;
         let failure = lock(&driver.progress).failure.take();
         failure.map_or_else(|| Ok(lock(&driver.feed).0.take_undecoded()), Err)
@@ -136,6 +168,19 @@ impl Capture {
         let config = self.source(stream.source).protocol.config();
         config.expect("the feed only counts the bytes of unsupported sources")
     }
+}
+
+/// Runs `work` on each of so many threads, or on the calling thread if that is one.
+fn on_threads<T: Send>(
+    capture: &Capture,
+    threads: usize,
+    work: impl Fn() -> T + Sync,
+) -> Result<Vec<T>, Error> {
+    if threads <= 1 {
+        return Ok(vec![work()]);
+    }
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    Ok(pool.in_file(capture.path())?.broadcast(|_| work()))
 }
 
 /// A panic in a sink reaches the caller through the thread pool, so poison adds nothing.
@@ -149,20 +194,22 @@ struct Driver<'a, N, S, M, E> {
     capture: &'a Capture,
     policy: Policy,
     new_sink: N,
-    tallied: &'a (dyn Fn(Tallied<S>) + Sync),
+    tallied: Option<&'a (dyn Fn(Tallied<S>) + Sync)>,
     /// With the number of the next job.
-    feed: Mutex<(Feed<'a>, u64)>,
-    merger: Mutex<Merger<S, M>>,
+    feed: Mutex<(Jobs<'a>, u64)>,
+    queue: Mutex<Queue<S>>,
+    merge: Mutex<M>,
     progress: Mutex<Progress<E>>,
     advanced: Condvar,
     /// How many jobs can be unmerged, which bounds memory.
     most_ahead: u64,
 }
 
-struct Merger<S, M> {
+struct Queue<S> {
     waiting: BTreeMap<u64, Vec<Decoded<S>>>,
     next: u64,
-    merge: M,
+    /// Whether a worker is merging. The others leave their jobs to it, and go on decoding.
+    is_served: bool,
 }
 
 struct Progress<E> {
@@ -195,7 +242,7 @@ impl<E> Drop for StopOnPanic<'_, E> {
 
 impl<'a, N, S, M, E> Driver<'a, N, S, M, E>
 where
-    N: Fn(Stream) -> S,
+    N: Fn(Stream, bool) -> S,
     S: Sink,
     M: FnMut(Stream, S) -> Result<(), E>,
     E: From<Error>,
@@ -219,13 +266,20 @@ where
             let decoded = job.into_iter().map(|segment| self.start(segment, cache)).collect();
             self.merge(number, decoded, cache, &mut spare)?;
             if cache.tally_has_outgrown() {
-                (self.tallied)(Tallied::Ranges(cache.take_tally()));
+                self.take_tally(cache);
             }
         }
         if let Some(mut cache) = cache {
-            (self.tallied)(Tallied::Ranges(cache.take_tally()));
+            self.take_tally(&mut cache);
         }
         Ok(())
+    }
+
+    fn take_tally(&self, cache: &mut Cache<'a>) {
+        let tally = cache.take_tally();
+        if let Some(tallied) = self.tallied {
+            tallied(Tallied::Ranges(tally));
+        }
     }
 
     fn next_job(&self, spare: &mut Vec<Vec<u8>>) -> Result<Option<(u64, Vec<Segment>)>, Error> {
@@ -237,7 +291,7 @@ where
         if waited.unwrap_or_else(PoisonError::into_inner).stopped {
             return Ok(None);
         }
-        let job = feed.next_job(spare)?;
+        let job = feed.next(spare)?;
         *number += 1;
         Ok((!job.is_empty()).then_some((*number - 1, job)))
     }
@@ -254,17 +308,18 @@ where
     }
 
     fn run(&self, segment: Segment, mut decoder: Decoder, cache: &mut Cache<'a>) -> Decoded<S> {
-        let mut sink = (self.new_sink)(segment.stream);
+        let mut sink = (self.new_sink)(segment.stream, segment.number == 0);
         cache.memory.stream = segment.stream;
         segment.decode(&mut decoder, cache, &mut sink);
         Decoded { segment, guess: None, decoder, sink }
     }
 
     fn retract(&self, segment: &Segment, mut guess: Decoder, dropped: S, cache: &mut Cache<'a>) {
-        let mut whole = (self.new_sink)(segment.stream);
+        let Some(tallied) = self.tallied else { return };
+        let mut whole = (self.new_sink)(segment.stream, false);
         cache.memory.stream = segment.stream;
         segment.decode(&mut guess, cache, &mut |offset, event| whole.event(offset, event));
-        (self.tallied)(Tallied::Mistake { dropped, whole });
+        tallied(Tallied::Mistake { dropped, whole });
     }
 
     /// The decoder as the segment before left it, if that one has been merged.
@@ -288,21 +343,26 @@ where
         cache: &mut Cache<'a>,
         spare: &mut Vec<Vec<u8>>,
     ) -> Result<(), E> {
-        let merger = &mut *lock(&self.merger);
-        merger.waiting.insert(number, job);
-        while let Some(job) = merger.waiting.remove(&merger.next) {
+        let mut queue = lock(&self.queue);
+        queue.waiting.insert(number, job);
+        if std::mem::replace(&mut queue.is_served, true) {
+            return Ok(());
+        }
+        while let next = queue.next
+            && let Some(job) = queue.waiting.remove(&next)
+        {
+            drop(queue);
+            let merge = &mut *lock(&self.merge);
             for mut decoded in job {
                 if let Some(guess) = decoded.guess
                     && let Some(truth) = self.true_decoder(&decoded.segment)
                     && truth != *guess
                 {
-                    if decoded.sink.takes_tallies() {
-                        self.retract(&decoded.segment, *guess, decoded.sink, cache);
-                    }
+                    self.retract(&decoded.segment, *guess, decoded.sink, cache);
                     decoded = self.run(decoded.segment, truth, cache);
                 }
                 let Decoded { segment, decoder, sink, .. } = decoded;
-                (merger.merge)(segment.stream, sink)?;
+                merge(segment.stream, sink)?;
                 if !segment.is_last {
                     lock(&self.progress)
                         .decoders
@@ -310,10 +370,12 @@ where
                 }
                 spare.push(segment.bytes);
             }
-            merger.next += 1;
-            lock(&self.progress).merged = merger.next;
+            lock(&self.progress).merged = next + 1;
             self.advanced.notify_all();
+            queue = lock(&self.queue);
+            queue.next += 1;
         }
+        queue.is_served = false;
         Ok(())
     }
 }

@@ -1,25 +1,24 @@
 //! Decodes streams on demand, a little at a time and in any order.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cstrace_decode::{BlockCache, Decoder, Event, Policy, Sink};
 
 use super::feed::Feed;
 use super::segment::Segment;
+use super::supply::{Next, Supply};
 use super::{Cache, DecodeOptions, Undecoded};
-use crate::{BufferId, Capture, Result, SourceId, Stream};
+use crate::{BufferId, Capture, Result, SourceId, Stop, Stream};
 
 /// Many streams can be open at once, each with a segment or two.
 const LARGEST_SEGMENT: usize = 64 << 10;
 
 /// All the events of a segment that is followed are held at once.
 const LARGEST_FOLLOWED: usize = 4 << 10;
-
-/// A stream that would leave more segments than this waiting for the others in its buffer
-/// goes on through the frames alone.
-const MOST_WAITING: usize = 256;
 
 /// Decodes streams on the calling thread, as far as the caller wants each time.
 pub struct Reader<'a> {
@@ -32,7 +31,7 @@ pub struct Reader<'a> {
 /// A place in one stream. A clone reads on by itself, which is how to look ahead.
 pub struct Cursor<'a> {
     stream: Stream,
-    supply: Rc<RefCell<Supply<'a>>>,
+    supply: Rc<RefCell<Supply<'a, Rc<Segment>>>>,
     place: Place,
 }
 
@@ -46,13 +45,6 @@ struct Place {
     has_ended: bool,
 }
 
-/// Takes one buffer out of its frames once, for all the cursors in it.
-struct Supply<'a> {
-    feed: Feed<'a>,
-    /// A queue for each cursor.
-    waiting: BTreeMap<SourceId, VecDeque<Rc<Segment>>>,
-}
-
 impl<'a> Reader<'a> {
     /// Reads nothing yet. The number of threads in `options` is not used.
     pub fn new(capture: &'a Capture, options: &DecodeOptions) -> Self {
@@ -60,15 +52,49 @@ impl<'a> Reader<'a> {
         Self { capture, policy: options.policy, segment_bytes, cache: None }
     }
 
+    /// Does `task` for each number below `count`, with a reader for each thread of `options`.
+    /// The results are in order.
+    pub fn in_parallel<T: Send>(
+        capture: &'a Capture,
+        options: &DecodeOptions,
+        count: usize,
+        task: impl Fn(&mut Self, usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (next, stop) = (AtomicUsize::new(0), Stop::current().unwrap_or_default());
+        let work = || {
+            let mut reader = Self::new(capture, options);
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let numbers = numbers.take_while(|&number| number < count);
+            let done = numbers.map(|number| Ok((number, task(&mut reader, number)?)));
+            stop.during(|| done.collect::<Result<Vec<_>>>())
+        };
+        let mut done = Vec::new();
+        for share in super::on_threads(capture, options.threads.min(count), work)? {
+            done.extend(share?);
+        }
+        done.sort_by_key(|(number, _)| *number);
+        Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+
     /// Finds every stream, and decodes each until its sink is [full](Sink::is_full).
     ///
     /// `done` takes the sinks back in the order of their streams.
     pub fn survey<S: Sink>(
         &mut self,
+        new_sink: impl FnMut(Stream) -> S,
+        done: impl FnMut(Stream, S),
+    ) -> Result<Undecoded> {
+        self.survey_buffers(0..self.capture.buffers.len(), new_sink, done)
+    }
+
+    /// [`Self::survey`] of the buffers at some positions.
+    pub fn survey_buffers<S: Sink>(
+        &mut self,
+        buffers: Range<usize>,
         mut new_sink: impl FnMut(Stream) -> S,
         mut done: impl FnMut(Stream, S),
     ) -> Result<Undecoded> {
-        let mut feed = Feed::new(self.capture, 0..self.capture.buffers.len(), self.segment_bytes);
+        let mut feed = Feed::new(self.capture, buffers, self.segment_bytes);
         let (mut open, mut spare) = (BTreeMap::<Stream, (Place, S)>::new(), Vec::new());
         while let job = feed.next_job(&mut spare)?
             && !job.is_empty()
@@ -85,8 +111,11 @@ impl<'a> Reader<'a> {
                 if sink.is_full() {
                     spare.push(segment.bytes);
                 } else {
-                    place.enter(Rc::new(segment));
+                    let segment = Rc::new(segment);
+                    place.enter(segment.clone());
                     place.advance(self.cache(stream), sink);
+                    place.segment = None;
+                    spare.extend(Rc::into_inner(segment).map(|segment| segment.bytes));
                 }
             }
         }
@@ -123,9 +152,8 @@ impl<'a> Reader<'a> {
     ///
     /// They must be streams that [`Self::survey`] found, each named once.
     pub fn open(&self, buffer: BufferId, sources: &[SourceId]) -> Vec<Cursor<'a>> {
-        let feed = Feed::new(self.capture, buffer.0..buffer.0 + 1, self.segment_bytes);
-        let waiting = sources.iter().map(|&source| (source, VecDeque::new())).collect();
-        let supply = Rc::new(RefCell::new(Supply { feed, waiting }));
+        let supply = Supply::new(self.capture, buffer, sources.iter().copied(), self.segment_bytes);
+        let supply = Rc::new(RefCell::new(supply));
         let streams = sources.iter().map(|&source| Stream { buffer, source });
         let cursor = |stream| Cursor { stream, supply: supply.clone(), place: self.start(stream) };
         streams.map(cursor).collect()
@@ -203,24 +231,11 @@ impl Cursor<'_> {
 
     fn next_segment(&mut self) -> Result<Option<Rc<Segment>>> {
         loop {
-            let mut supply = self.supply.borrow_mut();
-            let queue = supply.waiting.get_mut(&self.stream.source);
-            if let Some(segment) = queue.and_then(VecDeque::pop_front) {
-                return Ok(Some(segment));
-            }
-            if supply.waiting.values().map(VecDeque::len).sum::<usize>() > MOST_WAITING {
-                drop(supply);
-                *self = self.clone();
-                continue;
-            }
-            let job = supply.feed.next_job(&mut Vec::new())?;
-            if job.is_empty() {
-                return Ok(None);
-            }
-            for segment in job {
-                if let Some(queue) = supply.waiting.get_mut(&segment.stream.source) {
-                    queue.push_back(Rc::new(segment));
-                }
+            let next = self.supply.borrow_mut().next(self.stream.source, &mut Vec::new())?;
+            match next {
+                Next::Segment(segment) => return Ok(Some(segment)),
+                Next::End => return Ok(None),
+                Next::TooFarAhead => *self = self.clone(),
             }
         }
     }
@@ -228,15 +243,13 @@ impl Cursor<'_> {
 
 impl Clone for Cursor<'_> {
     fn clone(&self) -> Self {
-        let (shared, source) = (self.supply.borrow(), self.stream.source);
-        let waiting = [(source, shared.waiting[&source].clone())].into();
-        let supply = Rc::new(RefCell::new(Supply { feed: shared.feed.clone(), waiting }));
+        let supply = Rc::new(RefCell::new(self.supply.borrow().fork(self.stream.source)));
         Self { stream: self.stream, supply, place: self.place.clone() }
     }
 }
 
 impl Drop for Cursor<'_> {
     fn drop(&mut self) {
-        self.supply.borrow_mut().waiting.remove(&self.stream.source);
+        self.supply.borrow_mut().close(self.stream.source);
     }
 }

@@ -77,6 +77,11 @@ impl Segment {
         self.bytes.len() + size_of_val(&self.marks[..])
     }
 
+    /// Even an empty segment costs a decoder and a sink.
+    pub fn job_weight(&self) -> usize {
+        self.weight() + 512
+    }
+
     /// Adds `mark`, unless it is a loss that was just marked here.
     pub fn mark(&mut self, mark: Mark) {
         let here = (self.offset + self.bytes.len() as u64, mark);
