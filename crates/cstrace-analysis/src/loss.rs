@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::{Discriminant, discriminant};
 
 use cstrace_capture::{Capture, FileId, Protocol, SourceId, Undecoded};
-use cstrace_decode::{Cause, Gap, ImageId};
+use cstrace_decode::{Cause, Event, Gap, ImageId, Sample};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -64,7 +64,7 @@ impl Tally {
 pub struct Gaps(FxHashMap<(Discriminant<Cause>, Option<ImageId>), (&'static str, Tally)>);
 
 impl Gaps {
-    /// Takes an [`Event::Gap`](cstrace_decode::Event::Gap).
+    /// Takes an [`Event::Gap`].
     pub fn begin(&mut self, offset: u64, gap: Gap) {
         let instructions = match gap.cause {
             Cause::Elided { instructions, .. } => instructions.map(u64::from),
@@ -78,11 +78,31 @@ impl Gaps {
         });
     }
 
-    /// Takes an [`Event::GapEnd`](cstrace_decode::Event::GapEnd).
+    /// Takes an [`Event::GapEnd`].
     #[inline]
     pub fn end(&mut self, gap: Gap, bytes: u64) {
         if bytes != 0 {
             self.tally(&gap).bytes += bytes;
+        }
+    }
+
+    /// Takes any event of `capture`.
+    #[inline]
+    pub(crate) fn take(&mut self, capture: &Capture, offset: u64, event: &Event) {
+        match *event {
+            Event::Gap(gap) => self.begin(offset, gap),
+            Event::GapEnd { gap, bytes } => self.end(gap, bytes),
+            Event::Sample(Sample::At { address, image: None }) if !capture.images().is_empty() => {
+                self.stray_sample(offset, address);
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds the next gaps of the same stream.
+    pub(crate) fn extend(&mut self, later: Self) {
+        for (key, (cause, tally)) in later.0 {
+            self.0.entry(key).or_insert((cause, Tally::default())).1.add(tally);
         }
     }
 

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::links::{Departure, Link, Spot};
 use super::{Binary, BinaryId, Block, Counts, Edge, EdgeKind, Place};
+use crate::ordered::Criteria;
 
 /// A range, less its context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +87,8 @@ fn add<K: Eq + Hash>(sums: &mut FxHashMap<K, u64>, more: FxHashMap<K, u64>, time
 /// Turns counts by load address into counts by binary. Threads can share it.
 pub(super) struct Sorter<'a> {
     capture: &'a Capture,
+    /// Tells which files count.
+    criteria: &'a Criteria,
     /// Each file's ID, and a binary with no counts.
     files: Vec<OnceLock<(BinaryId, Binary)>>,
 }
@@ -94,8 +97,9 @@ pub(super) struct Sorter<'a> {
 type Piles = Vec<Option<Binary>>;
 
 impl<'a> Sorter<'a> {
-    pub fn new(capture: &'a Capture) -> Self {
-        Self { capture, files: capture.images().iter().map(|_| OnceLock::new()).collect() }
+    pub fn new(capture: &'a Capture, criteria: &'a Criteria) -> Self {
+        let files = capture.images().iter().map(|_| OnceLock::new()).collect();
+        Self { capture, criteria, files }
     }
 
     pub fn loaded(&self, loaded: Loaded) -> Counts {
@@ -131,22 +135,30 @@ impl<'a> Sorter<'a> {
     }
 
     fn add_block(&self, piles: &mut Piles, shape: Shape, runs: u64, taken: u64) {
-        let (binary, start) = self.pile(piles, shape.start);
-        binary.blocks.push(shape.block(start, runs, taken));
+        if let Some((binary, start)) = self.pile(piles, shape.start) {
+            binary.blocks.push(shape.block(start, runs, taken));
+        }
     }
 
     fn add_edge(&self, piles: &mut Piles, (departure, to): Link, count: u64) {
-        let to = to.map(|to| {
-            let (file, offset) = self.capture.locate(to.image, to.address);
-            Place { binary: self.file(file).0.clone(), offset }
-        });
-        let (binary, from) = self.pile(piles, departure.from);
-        binary.edges.push(Edge { from, kind: departure.kind, to, count });
+        let to = to.and_then(|to| self.locate(to));
+        let to = to.map(|(file, offset)| Place { binary: self.file(file).0.clone(), offset });
+        if (to.is_some() || departure.kind == EdgeKind::Exception)
+            && let Some((binary, from)) = self.pile(piles, departure.from)
+        {
+            binary.edges.push(Edge { from, kind: departure.kind, to, count });
+        }
     }
 
-    fn pile<'p>(&self, piles: &'p mut Piles, spot: Spot) -> (&'p mut Binary, u64) {
+    fn pile<'p>(&self, piles: &'p mut Piles, spot: Spot) -> Option<(&'p mut Binary, u64)> {
+        let (file, offset) = self.locate(spot)?;
+        Some((piles[file.0].get_or_insert_with(|| self.file(file).1.clone()), offset))
+    }
+
+    /// The file and offset of `spot`, if that file counts.
+    fn locate(&self, spot: Spot) -> Option<(FileId, u64)> {
         let (file, offset) = self.capture.locate(spot.image, spot.address);
-        (piles[file.0].get_or_insert_with(|| self.file(file).1.clone()), offset)
+        self.criteria.has_file(Some(file)).then_some((file, offset))
     }
 
     fn file(&self, file: FileId) -> &(BinaryId, Binary) {

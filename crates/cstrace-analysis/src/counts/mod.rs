@@ -26,6 +26,7 @@ pub(crate) use binary::coalesce;
 pub use binary::{Binary, Block, Branch, Edge, EdgeKind, Place, Span};
 pub use identity::{BinaryId, Linking};
 pub use run::Counted;
+pub(crate) use run::Counter;
 
 /// What ran in each binary, in any number of captures.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

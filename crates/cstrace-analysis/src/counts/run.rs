@@ -1,17 +1,18 @@
 //! Decodes a capture into counts.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::mem::take;
+use std::sync::Mutex;
 
 use cstrace_capture::{Capture, CaptureMemory, DecodeOptions, Error, FileId, Stream, Tallied};
-use cstrace_decode::{Event, ImageId, Notes, Range, Sink, Stretch, Tally};
+use cstrace_decode::{Event, ImageId, Range, Sink, Tally};
 use rustc_hash::FxHashMap;
 
 use super::gather::{Loaded, Sorter};
 use super::links::{Linker, Spot};
 use super::{Binary, BinaryId, Counts};
-use crate::ordered::Filter;
-use crate::{Gaps, Ledger, Loss};
+use crate::ordered::{Criteria, Filter, Sifter};
+use crate::{Gaps, Ledger, Loss, lock};
 
 /// The counts of one capture.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,74 +28,17 @@ pub struct Counted {
 impl Counted {
     /// Counts what `filter` selects of `capture`.
     pub fn run(capture: &Capture, options: &DecodeOptions, filter: &Filter) -> Result<Self, Error> {
-        Self::count::<true, _, _>(
-            capture,
-            options,
-            filter,
-            |_| |_: u64, _: Event| {},
-            |_, _| Ok(()),
-        )
-    }
-
-    /// Counts blocks but no edges, while the same pass fills other sinks as [`Capture::decode`]
-    /// would. They miss the tallied ranges unless they [take stretches](Sink::takes_stretches).
-    pub(crate) fn blocks_beside<S: Sink + Send, E: From<Error> + Send>(
-        capture: &Capture,
-        options: &DecodeOptions,
-        new_other: impl Fn(Stream) -> S + Sync,
-        merge_other: impl FnMut(Stream, S) -> Result<(), E> + Send,
-    ) -> Result<Self, E> {
-        let mut counted = Self::count::<false, _, _>(
-            capture,
-            options,
-            &Filter::default(),
-            new_other,
-            merge_other,
-        )?;
-        counted.counts.binaries.values_mut().for_each(|binary| binary.edges = Vec::new());
-        Ok(counted)
-    }
-
-    /// Without `EDGES`, the edges that it gives mean nothing.
-    fn count<const EDGES: bool, S: Sink + Send, E: From<Error> + Send>(
-        capture: &Capture,
-        options: &DecodeOptions,
-        filter: &Filter,
-        new_other: impl Fn(Stream) -> S + Sync,
-        mut merge_other: impl FnMut(Stream, S) -> Result<(), E> + Send,
-    ) -> Result<Self, E> {
-        let (sorter, mut ledger) = (Sorter::new(capture), Ledger::default());
-        let mut linkers = FxHashMap::<Stream, Linker>::default();
-        let (mut loaded, tallied) = (Loaded::default(), Mutex::new(Counts::default()));
-        let new_part = |stream| Part::new(capture.memory(stream), new_other(stream));
-        let merge = |stream: Stream, mut part: Part<'_, S, EDGES>| {
-            part.join(linkers.entry(stream).or_default());
-            loaded.add(part.loaded, 1);
-            ledger.add(capture, stream.source, part.gaps);
-            merge_other(stream, part.other)
+        let sifter = Sifter::new(capture, options, filter, false)?;
+        let (counter, mut ledger) =
+            (Counter::<true>::new(capture, &sifter.criteria), Ledger::default());
+        let merge = |stream: Stream, part, ()| {
+            ledger.add(capture, stream.source, counter.merge(stream, part));
+            Ok::<_, Error>(())
         };
-        let add_tallied = |more: Tallied<Part<'_, S, EDGES>>| {
-            let more = match more {
-                Tallied::Ranges(tally) if EDGES => sorter.tally(tally),
-                Tallied::Ranges(tally) => sorter.tally(Tally { branches: Vec::new(), ..tally }),
-                Tallied::Mistake { mut dropped, whole } => {
-                    dropped.loaded.add(whole.loaded, -1);
-                    sorter.loaded(dropped.loaded)
-                }
-            };
-            tallied.lock().unwrap_or_else(PoisonError::into_inner).merge(more);
-        };
-        let undecoded = if filter.is_empty() {
-            capture.decode_tallied(options, new_part, merge, &add_tallied)?
-        } else {
-            filter.decode(capture, options, new_part, merge)?
-        };
-        let mut counts = tallied.into_inner().unwrap_or_else(PoisonError::into_inner);
-        counts.merge(sorter.loaded(loaded));
-        counts.retain(|_, binary| !binary.blocks.is_empty());
-        let mut files = sorter.into_files();
-        files.retain(|id, _| counts.binaries().contains_key(id));
-        Ok(Self { counts, files, losses: ledger.into_losses(capture, &undecoded) })
+        let new_sinks = |stream| (counter.part(stream), ());
+        let undecoded =
+            sifter.decode_tallied(None, new_sinks, merge, Some(&|more| counter.add(more)))?;
+        Ok(counter.finish(ledger.into_losses(capture, &undecoded)))
     }
 
     /// Each binary's counts, with the capture's file for it.
@@ -104,8 +48,63 @@ impl Counted {
     }
 }
 
+/// Adds up the segments of a capture, from any thread. Without `EDGES`, it counts only blocks,
+/// and no gaps.
+pub(crate) struct Counter<'a, const EDGES: bool> {
+    capture: &'a Capture,
+    sorter: Sorter<'a>,
+    merged: Mutex<(Loaded, FxHashMap<Stream, Linker>)>,
+    tallied: Mutex<Counts>,
+}
+
+impl<'a, const EDGES: bool> Counter<'a, EDGES> {
+    /// Of `criteria`, it applies only the condition on files.
+    pub fn new(capture: &'a Capture, criteria: &'a Criteria) -> Self {
+        let (merged, tallied) = Default::default();
+        Self { capture, sorter: Sorter::new(capture, criteria), merged, tallied }
+    }
+
+    pub fn part(&self, stream: Stream) -> Part<'a, EDGES> {
+        let (memory, (head, loaded, gaps)) = (self.capture.memory(stream), Default::default());
+        Part { memory, head, first: None, linker: None, loaded, gaps, has_ended: false }
+    }
+
+    /// Takes the next part of `stream`, and gives back its gaps.
+    pub fn merge(&self, stream: Stream, mut part: Part<'a, EDGES>) -> Gaps {
+        let (loaded, linkers) = &mut *lock(&self.merged);
+        if EDGES {
+            let mut linker = linkers.remove(&stream).unwrap_or_default();
+            part.join(&mut linker);
+            linkers.extend((!part.has_ended).then_some((stream, linker)));
+        }
+        loaded.add(part.loaded, 1);
+        part.gaps
+    }
+
+    pub fn add(&self, more: Tallied<Part<'a, EDGES>>) {
+        let more = match more {
+            Tallied::Ranges(tally) if EDGES => self.sorter.tally(tally),
+            Tallied::Ranges(tally) => self.sorter.tally(Tally { branches: Vec::new(), ..tally }),
+            Tallied::Mistake { mut dropped, whole } => {
+                dropped.loaded.add(whole.loaded, -1);
+                self.sorter.loaded(dropped.loaded)
+            }
+        };
+        lock(&self.tallied).merge(more);
+    }
+
+    pub fn finish(self, losses: Vec<Loss>) -> Counted {
+        let mut counts = take(&mut *lock(&self.tallied));
+        counts.merge(self.sorter.loaded(take(&mut lock(&self.merged).0)));
+        counts.retain(|_, binary| !binary.blocks.is_empty());
+        let mut files = self.sorter.into_files();
+        files.retain(|id, _| counts.binaries().contains_key(id));
+        Counted { counts, files, losses }
+    }
+}
+
 /// Counts one segment of a stream.
-struct Part<'a, S, const EDGES: bool> {
+pub(crate) struct Part<'a, const EDGES: bool> {
     memory: CaptureMemory<'a>,
     /// The events before the first range, whose edges depend on the segment before.
     head: Vec<(u64, Event)>,
@@ -114,16 +113,10 @@ struct Part<'a, S, const EDGES: bool> {
     linker: Option<Linker>,
     loaded: Loaded,
     gaps: Gaps,
-    /// The sink that shares the pass.
-    other: S,
+    has_ended: bool,
 }
 
-impl<'a, S, const EDGES: bool> Part<'a, S, EDGES> {
-    fn new(memory: CaptureMemory<'a>, other: S) -> Self {
-        let (head, loaded, gaps) = Default::default();
-        Self { memory, head, first: None, linker: None, loaded, gaps, other }
-    }
-
+impl<const EDGES: bool> Part<'_, EDGES> {
     /// Execution went from `first` to the end of `last`.
     fn pass(&mut self, first: Option<Spot>, last: &Range) {
         match self.linker.replace(Linker::after(last)) {
@@ -136,6 +129,7 @@ impl<'a, S, const EDGES: bool> Part<'a, S, EDGES> {
         if let Event::Gap(gap) = event {
             self.gaps.begin(offset, gap);
         }
+        self.has_ended = event == Event::TraceEnd;
         match &mut self.linker {
             Some(linker) => self.loaded.link(linker.event(offset, event, &mut self.memory)),
             None => self.head.push((offset, event)),
@@ -154,21 +148,7 @@ impl<'a, S, const EDGES: bool> Part<'a, S, EDGES> {
     }
 }
 
-impl<S: Sink, const EDGES: bool> Sink for Part<'_, S, EDGES> {
-    #[inline(always)]
-    fn takes_stretches(&self) -> bool {
-        self.other.takes_stretches()
-    }
-
-    #[inline(always)]
-    fn stretch(&mut self, stretch: Stretch<'_>) {
-        self.other.stretch(stretch);
-    }
-
-    fn swap_notes(&mut self, notes: &mut Notes) {
-        self.other.swap_notes(notes);
-    }
-
+impl<const EDGES: bool> Sink for Part<'_, EDGES> {
     #[inline(always)]
     fn takes_tallies(&self) -> bool {
         true
@@ -185,14 +165,15 @@ impl<S: Sink, const EDGES: bool> Sink for Part<'_, S, EDGES> {
 
     #[inline(always)]
     fn event(&mut self, offset: u64, event: Event) {
-        self.other.event(offset, event);
         match event {
             Event::Range(range) => {
                 self.loaded.range(&range);
-                self.pass(Spot::start_of(&range), &range);
+                if EDGES {
+                    self.pass(Spot::start_of(&range), &range);
+                }
             }
-            Event::GapEnd { gap, bytes } => self.gaps.end(gap, bytes),
-            _ if Linker::heeds(&event) => self.take(offset, event),
+            Event::GapEnd { gap, bytes } if EDGES => self.gaps.end(gap, bytes),
+            _ if EDGES && Linker::heeds(&event) => self.take(offset, event),
             _ => {}
         }
     }

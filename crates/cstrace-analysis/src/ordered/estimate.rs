@@ -8,8 +8,8 @@ use super::{Entry, Timebase};
 
 /// How far a stream has come, by each measure that tells something about time.
 #[derive(Clone, Copy, Debug, Default)]
-struct Progress {
-    instructions: u64,
+pub(super) struct Progress {
+    pub instructions: u64,
     cycles: u64,
     unknown_cycle_counts: u64,
     /// How often tracing has resumed. Any amount of time can pass while it is off.
@@ -18,6 +18,12 @@ struct Progress {
 }
 
 impl Progress {
+    /// Whether cycle counts cover all the time from here to `later`.
+    fn counts_cycles_to(&self, later: &Self) -> bool {
+        (later.pauses, later.unknown_cycle_counts) == (self.pauses, self.unknown_cycle_counts)
+            && later.cycles > self.cycles
+    }
+
     #[inline(always)]
     fn add(&mut self, event: &Event) {
         match event {
@@ -50,7 +56,7 @@ impl Anchor {
 /// A sink that finds anchors, and is full once it has one.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Survey {
-    progress: Progress,
+    pub progress: Progress,
     marker: Option<Anchor>,
     pub anchors: VecDeque<Anchor>,
     is_needless: bool,
@@ -60,6 +66,12 @@ impl Survey {
     /// Unless it `is_needed`, it is full from the start.
     pub fn new(is_needed: bool) -> Self {
         Self { is_needless: !is_needed, ..Self::default() }
+    }
+
+    /// Counts instructions and cycles whose events it did not get.
+    pub fn skip(&mut self, instructions: u64, cycles: u64) {
+        self.progress.instructions += instructions;
+        self.progress.cycles += cycles;
     }
 
     fn here(&self, offset: u64) -> Anchor {
@@ -154,6 +166,35 @@ impl Estimator {
         anchors.front().copied()
     }
 
+    /// The time of the latest anchor.
+    pub fn last_time(&self) -> u64 {
+        self.last_time
+    }
+
+    /// The time of one point before `next`. It can differ from that of its entry by as much as
+    /// lies between two cycle counts.
+    pub fn time_of(&self, point: &Progress, next: &Anchor) -> u64 {
+        let (from, to) = (self.last.map_or(next.progress, |last| last.progress), next.progress);
+        let next_time = self.time_of_anchor(next);
+        let line = |from, to| Line::new((from, self.last_time), (to, next_time));
+        if from.pauses != to.pauses {
+            if point.pauses == from.pauses { self.last_time } else { next_time }
+        } else if from.counts_cycles_to(&to) {
+            line(from.cycles, to.cycles).time(point.cycles)
+        } else {
+            line(from.instructions, to.instructions).time(point.instructions)
+        }
+    }
+
+    fn time_of_anchor(&self, next: &Anchor) -> u64 {
+        self.timebase.time(next.counter).max(self.last_time)
+    }
+
+    /// Moves on to `next`.
+    pub fn pass(&mut self, next: &Anchor) {
+        (self.last, self.last_time) = (Some(*next), self.time_of_anchor(next));
+    }
+
     /// Dates entries that no anchor follows.
     pub fn hold(&self, entries: &mut [Entry]) {
         entries.iter_mut().for_each(|entry| entry.time = self.now);
@@ -164,11 +205,8 @@ impl Estimator {
     /// That is none if they wait for a cycle count, unless they `cannot_wait`.
     pub fn date(&mut self, entries: &mut [Entry], next: &Anchor, cannot_wait: bool) -> usize {
         let (from, to) = (self.last.map_or(next.progress, |last| last.progress), next.progress);
-        let next_time = self.timebase.time(next.counter).max(self.last_time);
-        let paused = from.pauses != to.pauses;
-        let by_cycles = !paused
-            && to.cycles > from.cycles
-            && to.unknown_cycle_counts == from.unknown_cycle_counts;
+        let next_time = self.time_of_anchor(next);
+        let (paused, by_cycles) = (from.pauses != to.pauses, from.counts_cycles_to(&to));
         let ends = |entry: &Entry| {
             next.is(entry) || by_cycles && matches!(entry.event, Event::CycleCount(_))
         };
@@ -204,7 +242,7 @@ impl Estimator {
         self.progress = progress;
         self.now = entries.last().map_or(self.now, |entry| entry.time);
         if arrives {
-            (self.last, self.last_time) = (Some(*next), next_time);
+            self.pass(next);
         }
         entries.len()
     }

@@ -3,14 +3,10 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use cstrace_capture::{Capture, DecodeOptions, Error, Stream, Thread, Undecoded};
-use cstrace_decode::{Event, ImageId, Sink};
-use rustc_hash::FxHashMap;
+use cstrace_capture::{Capture, DecodeOptions, Error, FileId, Stream, Thread, Undecoded};
+use cstrace_decode::{Context, Event, Gap, ImageId, Sink};
 
-use super::{Entry, Order, Ordered};
-
-/// A sink of [`Filter::decode`] is merged once it has had this many events.
-const EVENTS_PER_SINK: usize = 1 << 18;
+use super::{Sifter, thread_in};
 
 /// Selects the code that meets every condition given. An empty list is no condition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,8 +57,8 @@ impl Filter {
 
     /// [`Capture::decode`], for the selected events only.
     ///
-    /// With no condition it is just that. With one it runs on the calling thread, as
-    /// [`Ordered::run`] does, and sinks get ranges and never sums.
+    /// With no condition it is just that. With one, [`Event::TraceOn`] comes after execution
+    /// that was left out, and streams that have nothing selected can be skipped whole.
     pub fn decode<S, E>(
         &self,
         capture: &Capture,
@@ -77,29 +73,13 @@ impl Filter {
         if self.is_empty() {
             return capture.decode(options, new_sink, merge);
         }
-        let order = if self.time.is_some() { Order::Time } else { Order::Recorded };
-        let ordered = Ordered::new(capture, options, self, order)?;
-        let undecoded = ordered.undecoded.clone();
-        let mut sinks = FxHashMap::<Stream, (S, usize)>::default();
-        ordered.run(|slice| {
-            let (stream, entries) = (slice.origin.stream, slice.entries());
-            let (sink, count) = sinks.entry(stream).or_insert_with(|| (new_sink(stream), 0));
-            entries.iter().for_each(|entry| sink.event(entry.offset, entry.event));
-            *count += entries.len();
-            let is_done = *count >= EVENTS_PER_SINK
-                || entries.last().is_some_and(|entry| entry.event == Event::TraceEnd);
-            let done = is_done.then(|| sinks.remove(&stream)).flatten();
-            done.map_or(Ok(()), |(sink, _)| merge(stream, sink))
-        })?;
-        let mut cut_short = Vec::from_iter(sinks);
-        cut_short.sort_by_key(|(stream, _)| *stream);
-        cut_short.into_iter().try_for_each(|(stream, (sink, _))| merge(stream, sink))?;
-        Ok(undecoded)
+        let sifter = Sifter::new(capture, options, self, false)?;
+        sifter.decode(|stream| (new_sink(stream), ()), |stream, sink, ()| merge(stream, sink))
     }
 }
 
 /// A filter, checked against a capture.
-pub(super) struct Criteria {
+pub(crate) struct Criteria {
     filter: Filter,
     /// Whether each file is selected.
     files: Vec<bool>,
@@ -134,6 +114,20 @@ impl Criteria {
         self.selects_all
     }
 
+    /// Whether it has a condition on threads.
+    pub fn needs_thread(&self) -> bool {
+        !self.filter.pids.is_empty() || !self.filter.tids.is_empty()
+    }
+
+    /// Whether it has a condition on files.
+    pub fn needs_file(&self) -> bool {
+        !self.filter.files.is_empty()
+    }
+
+    pub fn window(&self) -> Option<&RangeInclusive<u64>> {
+        self.filter.time.as_ref().map(|window| &window.0)
+    }
+
     pub fn last_time(&self) -> u64 {
         self.filter.time.as_ref().map_or(u64::MAX, |window| *window.0.end())
     }
@@ -143,25 +137,65 @@ impl Criteria {
         cpus.is_empty() || cpu.is_some_and(|cpu| cpus.iter().any(|range| range.contains(&cpu)))
     }
 
-    fn has_thread(&self, thread: Option<&Thread<'_>>) -> bool {
+    pub fn has_thread(&self, thread: Option<&Thread<'_>>) -> bool {
         let has =
             |ids: &[u32], id: Option<u32>| ids.is_empty() || id.is_some_and(|id| ids.contains(&id));
         has(&self.filter.pids, thread.and_then(|thread| thread.pid))
             && has(&self.filter.tids, thread.map(|thread| thread.tid))
     }
 
+    pub fn has_file(&self, file: Option<FileId>) -> bool {
+        !self.needs_file() || file.is_some_and(|file| self.files[file.0])
+    }
+
     fn has_image(&self, capture: &Capture, image: Option<ImageId>) -> bool {
-        self.filter.files.is_empty()
-            || image.is_some_and(|image| self.files[capture.locate(image, 0).0.0])
+        !self.needs_file() || self.has_file(image.map(|image| capture.locate(image, 0).0))
     }
 }
 
-/// What one stream's earlier entries mean for the selection of its next.
-#[derive(Default)]
+/// Follows the thread of one stream.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Running<'a> {
+    context: Context,
+    pub thread: Option<Thread<'a>>,
+}
+
+impl<'a> Running<'a> {
+    /// Whether another thread takes over with `event`.
+    #[inline]
+    pub fn take(
+        &mut self,
+        capture: &'a Capture,
+        stream: Stream,
+        offset: u64,
+        event: &Event,
+    ) -> bool {
+        match *event {
+            Event::Context { context, .. } => self.context = context,
+            Event::Timestamp { .. } => {}
+            _ => return false,
+        }
+        let thread = thread_in(capture, stream, &self.context, offset);
+        std::mem::replace(&mut self.thread, thread) != thread
+    }
+}
+
+/// Whether a filter selects an event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Choice {
+    No,
+    #[default]
+    Yes,
+    /// It does if the latest range, or this one, is in a selected file.
+    ByFile,
+}
+
+/// What one stream's earlier events mean for the selection of its next.
+#[derive(Clone, Copy, Default)]
 pub(super) struct Selection {
     /// Other events go with the range before them.
     is_in_file: bool,
-    is_gap_selected: bool,
+    gap: Option<Choice>,
 }
 
 impl Selection {
@@ -170,24 +204,35 @@ impl Selection {
         criteria: &Criteria,
         capture: &Capture,
         thread: Option<&Thread<'_>>,
-        entry: &Entry,
-    ) -> bool {
-        let is_in_time = criteria.filter.time.as_ref().is_none_or(|it| it.0.contains(&entry.time));
-        match &entry.event {
+        is_in_time: bool,
+        event: &Event,
+    ) -> Choice {
+        let of_gap = |gap: &Gap| {
+            // A gap that has no address can hide any code.
+            let can_matter = gap.address.is_none()
+                || criteria.has_thread(thread) && criteria.has_image(capture, gap.image);
+            if is_in_time && can_matter { Choice::Yes } else { Choice::No }
+        };
+        match event {
             Event::Range(range) => self.is_in_file = criteria.has_image(capture, range.image),
-            Event::Gap(gap) => {
-                // A gap that has no address can hide any code.
-                let can_matter = gap.address.is_none()
-                    || criteria.has_thread(thread) && criteria.has_image(capture, gap.image);
-                self.is_gap_selected = is_in_time && can_matter;
-                return self.is_gap_selected;
-            }
-            Event::GapEnd { .. } => return self.is_gap_selected,
-            Event::TraceEnd => return true,
+            Event::Gap(gap) => return *self.gap.insert(of_gap(gap)),
+            Event::GapEnd { gap, .. } => return self.gap.unwrap_or_else(|| of_gap(gap)),
+            Event::TraceEnd => return Choice::Yes,
             _ => {}
         }
-        is_in_time
-            && criteria.has_thread(thread)
-            && (self.is_in_file || criteria.filter.files.is_empty())
+        Self::of_code(criteria, thread, is_in_time)
+    }
+
+    /// The choice for ranges, and the events that go with them.
+    pub fn of_code(criteria: &Criteria, thread: Option<&Thread<'_>>, is_in_time: bool) -> Choice {
+        match is_in_time && criteria.has_thread(thread) {
+            true if criteria.needs_file() => Choice::ByFile,
+            true => Choice::Yes,
+            false => Choice::No,
+        }
+    }
+
+    pub fn selects(&self, choice: Choice) -> bool {
+        choice == Choice::Yes || choice == Choice::ByFile && self.is_in_file
     }
 }

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use cstrace_capture::{Capture, Cursor, Error, Reader, Stream};
-use cstrace_decode::{Context, Event, Sample};
+use cstrace_decode::Event;
 use rustc_hash::FxHashMap;
 
-use super::filter::{Criteria, Selection};
+use super::filter::{Criteria, Running, Selection};
 use super::lane::Lane;
-use super::{Entry, Origin, Planned, Slice, Timebase, thread_in};
+use super::{Entry, Origin, Planned, Slice, Timebase};
 use crate::{Gaps, Ledger};
 
 /// Streams are known by their position in the plan.
@@ -35,7 +35,7 @@ struct Started<'a> {
 /// Follows the origin of a stream's entries, and whether they are selected.
 pub(super) struct Tracker<'a> {
     origin: Origin<'a>,
-    context: Context,
+    running: Running<'a>,
     selection: Selection,
     is_selected: bool,
     pub gaps: Gaps,
@@ -119,8 +119,8 @@ impl<'p, 'a> Merge<'p, 'a> {
 impl<'a> Tracker<'a> {
     pub fn new(capture: &Capture, stream: Stream) -> Self {
         let origin = Origin { stream, cpu: capture.source(stream.source).cpu, thread: None };
-        let (context, selection, gaps) = Default::default();
-        Self { origin, context, selection, is_selected: true, gaps }
+        let (running, selection, gaps) = Default::default();
+        Self { origin, running, selection, is_selected: true, gaps }
     }
 
     /// Gives `each` the first `due` of the `known` entries, a slice for each origin.
@@ -150,25 +150,16 @@ impl<'a> Tracker<'a> {
 
     /// Whether `entry` starts a new slice.
     fn follow(&mut self, entry: &Entry, capture: &'a Capture, criteria: &Criteria) -> bool {
-        let mut is_new = false;
-        if let Event::Context { context, .. } = entry.event {
-            self.context = context;
-        }
-        if let Event::Context { .. } | Event::Timestamp { .. } = entry.event {
-            let thread = thread_in(capture, self.origin.stream, &self.context, entry.offset);
-            is_new = std::mem::replace(&mut self.origin.thread, thread) != thread;
-        }
-        let is_selected = criteria.selects_all()
-            || self.selection.take(criteria, capture, self.origin.thread.as_ref(), entry);
-        match entry.event {
-            Event::Gap(gap) if is_selected => self.gaps.begin(entry.offset, gap),
-            Event::GapEnd { gap, bytes } if is_selected => self.gaps.end(gap, bytes),
-            Event::Sample(Sample::At { address, image: None })
-                if is_selected && !capture.images().is_empty() =>
-            {
-                self.gaps.stray_sample(entry.offset, address);
-            }
-            _ => {}
+        let is_new = self.running.take(capture, self.origin.stream, entry.offset, &entry.event);
+        self.origin.thread = self.running.thread;
+        let is_selected = criteria.selects_all() || {
+            let is_in_time = criteria.window().is_none_or(|window| window.contains(&entry.time));
+            let thread = self.origin.thread.as_ref();
+            let choice = self.selection.take(criteria, capture, thread, is_in_time, &entry.event);
+            self.selection.selects(choice)
+        };
+        if is_selected {
+            self.gaps.take(capture, entry.offset, &entry.event);
         }
         is_new | (std::mem::replace(&mut self.is_selected, is_selected) != is_selected)
     }

@@ -4,12 +4,24 @@
 //! between them: by cycle counts if there are any, and else by instructions. Code before a
 //! stream's first timestamp or after its last has that timestamp's time. Time never runs
 //! backwards, and memory does not grow with the length of a stream.
+//!
+//! | Form | Gives | Parts |
+//! |---|---|---|
+//! | [`Ordered`] | every event in order, on one thread | `lane`, `merge`, `live` |
+//! | [`Filter::decode`] | the selected events of each stream, on all threads | `sifter`, `sieve`, `clip` |
+//! | `runs` | what threads decoded, in order of its runs | |
 
+mod clip;
 mod estimate;
 mod filter;
 mod lane;
 mod live;
 mod merge;
+mod runs;
+mod sieve;
+mod sifter;
+
+use std::ops::Range;
 
 use cstrace_capture::{
     Capture, Clock, DecodeOptions, Error, Reader, SourceId, Stream, Thread, Undecoded,
@@ -18,9 +30,15 @@ use cstrace_decode::{Context, Event, Transaction};
 
 use crate::Loss;
 use estimate::Survey;
-use filter::Criteria;
+pub(crate) use filter::{Choice, Criteria, Running};
 pub use filter::{Filter, TimeWindow};
 use merge::Merge;
+pub(crate) use runs::{Itinerary, Queue, Runs};
+pub(crate) use sieve::Witness;
+pub(crate) use sifter::Sifter;
+
+/// Each thread looks for first timestamps in about this much trace at a time.
+const SURVEYED_BYTES: u64 = 1 << 20;
 
 /// What the times of entries count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,7 +200,7 @@ impl<'a> Ordered<'a> {
         let clock = capture.clock();
         let mut timebase =
             if clock.converts() { Timebase::Nanoseconds(clock) } else { Timebase::Ticks };
-        let (mut reader, mut plan) = (Reader::new(capture, options), Vec::new());
+        let (reader, mut plan) = (Reader::new(capture, options), Vec::new());
         if capture.is_live() && filter.time.is_none() {
             let (timebase, undecoded) = (Timebase::None, Undecoded::default());
             return Ok(Self { capture, reader, criteria, timebase, plan, undecoded });
@@ -192,19 +210,28 @@ impl<'a> Ordered<'a> {
                 "is decoded as it arrives: --time needs a file",
             ));
         }
-        let undecoded = reader.survey(
-            |stream| {
+        let shares = shares(capture);
+        let surveyed = Reader::in_parallel(capture, options, shares.len(), |reader, share| {
+            let mut plan = Vec::new();
+            let new_survey = |stream: Stream| {
                 let protocol = &capture.source(stream.source).protocol;
                 Survey::new(
                     order == Order::Time && protocol.can_have_timestamps() && is_wanted(stream),
                 )
-            },
-            |stream, survey| {
+            };
+            let done = |stream, survey: Survey| {
                 let first = survey.anchors.front().map(|anchor| timebase.time(anchor.counter));
                 let (start, has_timestamps) = (first.unwrap_or(0), first.is_some());
                 plan.extend(is_wanted(stream).then_some(Planned { stream, start, has_timestamps }));
-            },
-        )?;
+            };
+            let undecoded = reader.survey_buffers(shares[share].clone(), new_survey, done)?;
+            Ok((plan, undecoded))
+        })?;
+        let mut undecoded = Undecoded::default();
+        for (more, more_undecoded) in surveyed {
+            plan.extend(more);
+            undecoded += more_undecoded;
+        }
         if plan.iter().any(|planned| planned.has_timestamps) {
             place_undated(capture, timebase, &mut plan);
         } else if filter.time.is_some() {
@@ -264,6 +291,27 @@ impl<'a> Ordered<'a> {
         capture.verify_images()?;
         Ok(ledger.into_losses(capture, &undecoded))
     }
+}
+
+/// The positions of the streams of `plan`, by falling time of start.
+fn latest_first(plan: &[Planned]) -> Vec<usize> {
+    let mut positions: Vec<_> = (0..plan.len()).collect();
+    positions.sort_by_key(|&at| plan[at].start);
+    positions.reverse();
+    positions
+}
+
+/// The positions of the buffers, in groups that are worth a thread's while.
+fn shares(capture: &Capture) -> Vec<Range<usize>> {
+    let (mut shares, mut from, mut bytes) = (Vec::new(), 0, 0);
+    for (end, buffer) in (1..).zip(capture.buffers()) {
+        bytes += buffer.size();
+        if bytes >= SURVEYED_BYTES || end == capture.buffers().len() {
+            shares.push(from..end);
+            (from, bytes) = (end, 0);
+        }
+    }
+    shares
 }
 
 /// Gives a stream with no timestamp the earliest time that it is known to have ended by.

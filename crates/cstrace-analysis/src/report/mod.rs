@@ -10,7 +10,6 @@ use std::cmp::Reverse;
 use cstrace_capture::{Error, FileId};
 use rustc_hash::FxHashMap;
 
-use crate::counts::Counted;
 use crate::stacks::{Profile, Routine, Scope};
 use crate::symbols::Line;
 use code::{Code, Ran};
@@ -82,13 +81,10 @@ pub fn profile(scope: &Scope<'_>) -> Result<Profile, Error> {
 impl<'a> Report<'a> {
     /// Decodes the capture.
     pub fn run(scope: Scope<'a>) -> Result<Self, Error> {
-        let mut counted = None;
-        let traced = Profile::run_counting(&scope, Some(&mut counted))?;
+        let (traced, counted) = Profile::run_counting(&scope)?;
         let (profile, code, unit) = match sampled::in_place_of(&traced, &scope)? {
             Some((profile, code)) => (profile, code, Unit::Samples),
             None => {
-                let count = || Counted::run(scope.capture(), &scope.options, &scope.filter);
-                let counted = counted.map_or_else(count, Ok)?;
                 let code = counted
                     .by_file()
                     .map(|(file, binary)| Code::counted(scope.capture(), file, binary));

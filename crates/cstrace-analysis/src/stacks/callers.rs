@@ -69,7 +69,7 @@ impl Callers<'_, '_> {
     #[inline]
     pub fn take(&mut self, event: &Event, view: View) {
         self.tracker.event(event);
-        if !self.tracker.moves.is_empty() {
+        if !self.tracker.reel.moves.is_empty() {
             self.follow(view);
         }
     }
@@ -82,8 +82,8 @@ impl Callers<'_, '_> {
 
     fn follow(&mut self, view: View) {
         let Chain { stack, links } = &mut *self.chain;
-        stack.follow_all(&self.tracker.moves);
-        self.tracker.moves.clear();
+        stack.follow_all(&self.tracker.reel.moves);
+        self.tracker.reel.clear();
         let unchanged = std::mem::replace(&mut stack.observer.frames, stack.observer.depth);
         while links.pop_if(|(frame, _)| *frame >= unchanged).is_some() {}
         links.extend(

@@ -7,12 +7,9 @@ use std::hash::{BuildHasher, Hash};
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// The slots for recent keys grow with the map, within these limits.
-const FEWEST_SLOTS: usize = 1 << 11;
-const MOST_SLOTS: usize = 1 << 17;
-
-/// A smaller map does not earn the memory.
-const FEWEST_FOR_RECENT: usize = 128;
+/// There are so many slots for recent keys for each entry, up to a limit. A small map can afford
+/// more, and so fewer keys that take turns in one.
+const SLOTS_PER_ENTRY: [(usize, usize); 2] = [(8, 1 << 11), (2, 1 << 17)];
 
 /// Entries never change.
 pub(super) struct Memo<K, V> {
@@ -21,11 +18,13 @@ pub(super) struct Memo<K, V> {
     recent: Vec<(K, V)>,
 }
 
-impl<K: Copy + Eq + Hash, V: Copy> Memo<K, V> {
-    pub fn new() -> Self {
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
         Self { all: FxHashMap::default(), recent: Vec::new() }
     }
+}
 
+impl<K: Copy + Eq + Hash, V: Copy> Memo<K, V> {
     pub fn len(&self) -> usize {
         self.all.len()
     }
@@ -39,6 +38,12 @@ impl<K: Copy + Eq + Hash, V: Copy> Memo<K, V> {
         self.recall(key)
     }
 
+    /// [`Self::get`] for keys that are not likely to be recent.
+    #[inline(always)]
+    pub fn get_in_bulk(&self, key: K) -> Option<&V> {
+        self.all.get(&key)
+    }
+
     #[inline(always)]
     fn slot(&self, key: K) -> usize {
         FxBuildHasher.hash_one(key) as usize & self.recent.len().wrapping_sub(1)
@@ -47,12 +52,10 @@ impl<K: Copy + Eq + Hash, V: Copy> Memo<K, V> {
     #[inline(never)]
     fn recall(&mut self, key: K) -> Option<&V> {
         let value = self.all.get(&key)?;
-        if self.all.len() >= FEWEST_FOR_RECENT {
-            let slots = (2 * self.all.len()).next_power_of_two().clamp(FEWEST_SLOTS, MOST_SLOTS);
-            self.recent.resize(slots, (key, *value));
-            let slot = self.slot(key);
-            self.recent[slot] = (key, *value);
-        }
+        let slots = SLOTS_PER_ENTRY.map(|(each, most)| (each * self.all.len()).min(most));
+        self.recent.resize(slots[0].max(slots[1]).next_power_of_two(), (key, *value));
+        let slot = self.slot(key);
+        self.recent[slot] = (key, *value);
         Some(value)
     }
 

@@ -4,17 +4,21 @@
 //! |---|---|
 //! | `tracker` | on every core: drops the ranges that stay in their function |
 //! | `stack` | in order: keeps one thread's frames, through whatever unwinds or interrupts them |
-//! | `walk` | decodes, and gives each thread's moves to its stack |
+//! | `part` | on every core: notes where in a segment the thread or the selection can change |
+//! | `walk` | decodes, and puts each thread's moves in order |
+//! | `threads` | gives them to that thread's stack |
 //! | [`Profile`] | adds stacks up into a tree, in memory that follows the size of the code |
 //! | [`Timeline`] | gives each call with its start and end, as it is decoded |
 
 mod callers;
 mod folded;
 mod memo;
+mod part;
 mod perfetto;
 mod profile;
 mod routines;
 mod stack;
+mod threads;
 mod timeline;
 mod tracker;
 mod tree;
@@ -22,15 +26,16 @@ mod unwind_table;
 mod walk;
 
 use std::ops::{AddAssign, Sub};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::lock;
 pub(crate) use callers::{Callers, Chains};
 pub use folded::write_folded;
 pub use perfetto::write_perfetto;
 pub use profile::{FunctionCost, PathCost, Profile};
 pub use routines::{Routine, RoutineId, Routines};
+pub use threads::Track;
 pub use timeline::{Axis, Call, Mark, Pruning, Replayed, Subject, Timeline};
-pub use walk::{Scope, Track};
+pub use walk::Scope;
 
 /// What some execution took.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,9 +63,4 @@ impl Sub for Cost {
             cycles: self.cycles - other.cycles,
         }
     }
-}
-
-/// A panic reaches the caller through the thread pool, so poison adds nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

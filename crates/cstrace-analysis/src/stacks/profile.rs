@@ -6,11 +6,12 @@ use cstrace_capture::Error;
 use rustc_hash::FxHashMap;
 
 use super::routines::{Routine, RoutineId, Routines};
+use super::threads::{Client, Track};
 use super::tree::{Grower, Node, Room, Tree};
-use super::walk::{Client, Scope, Track};
+use super::walk::{Detail, Scope};
 use super::{Cost, lock};
 use crate::Loss;
-use crate::counts::Counted;
+use crate::counts::{Counted, Counter};
 
 /// The cost of every function and of every path of calls.
 ///
@@ -95,13 +96,27 @@ impl<'a, 't, 'r> Client<'a> for Profiler<'a, 't, 'r> {
 impl Profile {
     /// Decodes the capture.
     pub fn run(scope: &Scope<'_>) -> Result<Self, Error> {
-        Self::run_counting(scope, None)
+        Self::grow(scope, |profiler| scope.walk(profiler, Detail::Threads))
     }
 
-    /// [`Self::run`], which also fills in `counted` if the same pass can count blocks.
-    pub(crate) fn run_counting(
-        scope: &Scope<'_>,
-        counted: Option<&mut Option<Counted>>,
+    /// [`Self::run`], range by range on one thread. It is there to check the fast way against.
+    #[doc(hidden)]
+    pub fn run_slowly(scope: &Scope<'_>) -> Result<Self, Error> {
+        Self::grow(scope, |profiler| scope.walk(profiler, Detail::Time))
+    }
+
+    /// [`Self::run`], which counts blocks, but no edges, in the same pass.
+    pub(crate) fn run_counting(scope: &Scope<'_>) -> Result<(Self, Counted), Error> {
+        let sifter = scope.sifter()?;
+        let counter = Counter::new(scope.capture(), &sifter.criteria);
+        let profile =
+            Self::grow(scope, |profiler| scope.walk_counting(profiler, &sifter, &counter))?;
+        Ok((profile, counter.finish(Vec::new())))
+    }
+
+    fn grow<'a>(
+        scope: &Scope<'a>,
+        walk: impl FnOnce(&mut Profiler<'a, '_, '_>) -> Result<Vec<Loss>, Error>,
     ) -> Result<Self, Error> {
         let routines = &*scope.routines;
         let cut = routines.id(Routine::Cut);
@@ -109,7 +124,7 @@ impl Profile {
         let finished = Mutex::new(Tree::new(&settled));
         let mut profiler =
             Profiler { routines, room: &growing, finished: &finished, names: Vec::new() };
-        let losses = scope.walk_counting(&mut profiler, false, counted)?;
+        let losses = walk(&mut profiler)?;
         let nodes = &lock(&finished).nodes;
         Ok(Self { losses, ..Self::of_nodes(nodes, routines) })
     }

@@ -74,12 +74,26 @@ impl Place {
     }
 }
 
-/// A [`Place`], and how many bytes before and from it are in the same function.
+/// Where a function is loaded. No two overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Bounds {
+    start: u64,
+    size: u64,
+    pub image: Option<ImageId>,
+}
+
+impl Bounds {
+    #[inline(always)]
+    pub fn holds(self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.size
+    }
+}
+
+/// A [`Place`], and the addresses around it that are in the same function.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Span {
     pub place: Place,
-    pub before: u32,
-    pub from: u32,
+    pub bounds: Bounds,
 }
 
 /// The routines of a capture. Any number of threads can share it.
@@ -161,10 +175,16 @@ impl<'a> Routines<'a> {
         let Some(image) = image else {
             let routine = self.id(Routine::Function { file: None, offset: address });
             let place = Place { routine, file: u16::MAX, ..Place::default() };
-            return Span { place, before: u32::MAX, from: u32::MAX };
+            return Span { place, bounds: Bounds { start: 0, size: u64::MAX, image } };
         };
-        let (file, offset) = self.symbols.capture().locate(image, address);
-        self.span_in(file, offset)
+        let capture = self.symbols.capture();
+        let ((file, offset), piece) =
+            (capture.locate(image, address), capture.piece(image, address));
+        let (offsets, place) = self.place(file, offset);
+        let before = offset.saturating_sub(offsets.start.max(piece.start));
+        let from = offsets.end.min(piece.end).saturating_sub(offset).max(1);
+        let (start, size) = (address.wrapping_sub(before), before.saturating_add(from));
+        Span { place, bounds: Bounds { start, size, image: Some(image) } }
     }
 
     fn unwind_table(&self, file: FileId) -> &UnwindTable {
@@ -193,7 +213,7 @@ impl<'a> Routines<'a> {
         }
     }
 
-    fn span_in(&self, file: FileId, offset: u64) -> Span {
+    fn place(&self, file: FileId, offset: u64) -> (Range<u64>, Place) {
         let (bounds, start, extent) = self.bounds(file, offset);
         let is_program_start =
             self.unwind_table(file).entry == Some(start) && extent != Extent::Unknown;
@@ -203,9 +223,7 @@ impl<'a> Routines<'a> {
             extent: if is_program_start { Extent::ProgramStart } else { extent },
             is_entry: offset == start && extent != Extent::Unknown,
         };
-        let length = |bytes: u64| bytes.try_into().unwrap_or(u32::MAX);
-        let from = length(bounds.end.saturating_sub(offset)).max(1);
-        Span { place, before: length(offset.saturating_sub(bounds.start)), from }
+        (bounds, place)
     }
 
     /// The start of the function that the symbol at `start` is part of: `f.cold` belongs to `f`.

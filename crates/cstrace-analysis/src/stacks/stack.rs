@@ -10,7 +10,7 @@ use cstrace_decode::{ExceptionKind, Vector};
 
 use super::Cost;
 use super::routines::{Extent, Place, Routine, RoutineId, Routines};
-use super::tracker::{Departure, Move, Step};
+use super::tracker::{Audience, Departure, Move, Step, Way};
 
 /// Calls that never return must not add up without limit. A stack this deep is forgotten.
 const DEEPEST: usize = 1 << 16;
@@ -87,6 +87,24 @@ pub(super) struct Stack<'a, O> {
     pub observer: O,
 }
 
+impl<O: Observer> Audience for Stack<'_, O> {
+    #[inline(always)]
+    fn spend(&mut self, cost: Cost) {
+        self.observer.change(Change::Spend(cost));
+    }
+
+    #[inline(always)]
+    fn step(&mut self, step: &Step) {
+        match *step {
+            Step::Arrive { way: Way::Call, at, address } => {
+                self.push(at, Kind::Function, Some(address), true)
+            }
+            Step::Arrive { way: Way::Return, at, address } => self.return_to(at, address),
+            _ => self.rare_step(step),
+        }
+    }
+}
+
 impl<'a, O: Observer> Stack<'a, O> {
     pub fn new(routines: Arc<Routines<'a>>, observer: O) -> Self {
         Self {
@@ -105,17 +123,19 @@ impl<'a, O: Observer> Stack<'a, O> {
     }
 
     pub fn follow_all(&mut self, moves: &[Move]) {
-        moves.iter().for_each(|next| self.follow(next));
+        moves.iter().for_each(|next| next.play(self));
     }
 
-    #[inline(always)]
-    fn follow(&mut self, next: &Move) {
-        let cost = Cost { instructions: next.instructions.into(), cycles: next.cycles.into() };
-        self.observer.change(Change::Spend(cost));
-        match next.step {
-            Step::Call { at, link } => self.push(at, Kind::Function, Some(link), true),
-            Step::Return { at, address } => self.return_to(at, address),
-            Step::Arrive { at, address } => self.arrive(at, address),
+    /// The steps that are too rare to earn a place in the loops that follow moves.
+    #[inline(never)]
+    fn rare_step(&mut self, step: &Step) {
+        match *step {
+            Step::Arrive { way, at, address } => {
+                if way != Way::Direct {
+                    self.pending = way.departure(address);
+                }
+                self.arrive(at, address)
+            }
             Step::Depart(departure) => self.pending = departure,
             Step::Exception { vector, return_address } => self.exception(vector, return_address),
             Step::Skip => self.skip(),

@@ -1,5 +1,6 @@
 //! Adds stacks up into a tree whose size follows the code, not the trace.
 
+use std::mem::replace;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -7,12 +8,17 @@ use super::memo::Memo;
 use super::routines::RoutineId;
 use super::stack::{Change, Observer};
 use super::{Cost, lock};
+use crate::push::push_in_place;
 
 /// The longest path from the root, after recursion is folded.
 const DEEPEST_PATH: usize = 512;
 
 /// The most edges in the finished tree, and again in all that are still growing.
 const MOST_EDGES: usize = 1 << 20;
+
+/// The most nodes in a draft, and in all of them.
+const LARGEST_DRAFT: usize = 1 << 12;
+const MOST_DRAFTED: usize = 1 << 20;
 
 /// A routine, as reached by one path of calls.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,11 +47,13 @@ pub(super) struct Room {
     /// The routine that stands for callers which did not fit.
     cut: RoutineId,
     edges: AtomicUsize,
+    /// How many nodes drafts have room for.
+    drafted: AtomicUsize,
 }
 
 impl Room {
     pub fn new(cut: RoutineId) -> Self {
-        Self { cut, edges: AtomicUsize::new(0) }
+        Self { cut, edges: AtomicUsize::new(0), drafted: AtomicUsize::new(0) }
     }
 }
 
@@ -53,6 +61,9 @@ pub(super) struct Tree<'a> {
     pub nodes: Vec<Node>,
     /// From a node and a callee to the callee's node, which is an ancestor if recursion was folded.
     edges: Memo<Call, u32>,
+    /// For each node, the call that a graft last made next, and where that led. Execution repeats
+    /// itself, and these lie in the order that it first took, where a large map misses the cache.
+    sequels: Vec<(Call, u32)>,
     /// The root, after every node that was the root before a caller was revealed.
     roots: Vec<u32>,
     room: &'a Room,
@@ -66,7 +77,13 @@ impl Drop for Tree<'_> {
 
 impl<'a> Tree<'a> {
     pub fn new(room: &'a Room) -> Self {
-        Self { nodes: vec![Node::default()], edges: Memo::new(), roots: vec![0], room }
+        Self {
+            nodes: vec![Node::default()],
+            edges: Memo::default(),
+            sequels: Vec::new(),
+            roots: vec![0],
+            room,
+        }
     }
 
     fn root(&self) -> u32 {
@@ -78,6 +95,23 @@ impl<'a> Tree<'a> {
         match self.edges.get(Call::new(caller, routine)) {
             Some(&node) => node,
             None => self.add_callee(caller, routine),
+        }
+    }
+
+    /// [`Self::callee`] for the call that comes after one to the node `latest`.
+    #[inline(always)]
+    fn callee_after(&mut self, latest: u32, caller: u32, routine: RoutineId) -> u32 {
+        let call = Call::new(caller, routine);
+        match self.sequels.get(latest as usize) {
+            Some(&(sequel, node)) if sequel == call => node,
+            _ => {
+                let Some(&node) = self.edges.get_in_bulk(call) else {
+                    return self.add_callee(caller, routine);
+                };
+                self.sequels.resize(self.nodes.len(), (call, node));
+                self.sequels[latest as usize] = (call, node);
+                node
+            }
         }
     }
 
@@ -123,40 +157,46 @@ impl<'a> Tree<'a> {
 
     /// Turns the root into a node for `routine`, under a new root.
     fn reveal(&mut self, routine: RoutineId) -> u32 {
-        if self.roots.len() == DEEPEST_PATH {
-            // Returns from a deep recursion, which copying folds.
-            let long = std::mem::replace(self, Self::new(self.room));
-            self.graft(0, &long);
-        }
         let (old, new) = (self.root(), self.nodes.len() as u32);
         self.nodes.push(Node::default());
         self.roots.push(new);
         let node = &mut self.nodes[old as usize];
         (node.routine, node.parent, node.is_outermost) = (routine, new, true);
-        self.link(new, routine, old)
+        old
     }
 
-    /// Adds all of `other`, with its root at the node `under`.
-    fn graft(&mut self, under: u32, other: &Tree<'_>) {
-        let mut twins = vec![None; other.nodes.len()];
+    /// Adds all of `other`, with its root at the node `under`. Gives the node that each went to.
+    fn graft(&mut self, under: u32, other: &Tree<'_>) -> Vec<u32> {
+        const NONE: u32 = u32::MAX;
+        let mut twins = vec![NONE; other.nodes.len()];
+        twins[other.root() as usize] = under;
+        let mut latest = under;
         // Parents come before their children, but for the roots.
         let roots = other.roots.iter().rev().map(|&root| root as usize);
         for index in roots.chain(0..other.nodes.len()) {
-            if twins[index].is_none() {
-                let node = &other.nodes[index];
-                let parent = twins[node.parent as usize];
-                let twin = parent.map_or(under, |parent| self.callee(parent, node.routine));
-                self.nodes[twin as usize].own += node.own;
-                self.nodes[twin as usize].calls += node.calls;
-                twins[index] = Some(twin);
+            let node = &other.nodes[index];
+            if twins[index] == NONE {
+                latest = self.callee_after(latest, twins[node.parent as usize], node.routine);
+                twins[index] = latest;
             }
         }
+        for (node, &twin) in other.nodes.iter().zip(&twins) {
+            let twin = &mut self.nodes[twin as usize];
+            twin.own += node.own;
+            twin.calls += node.calls;
+        }
+        twins
     }
 }
 
 /// Follows one stack. Its calls stay in a tree of their own while callers can still be revealed.
+///
+/// That starts as a draft, with a node for every call and no edges. Where stacks are often
+/// forgotten, most calls are new to their tree, and a draft spares them a failed look-up.
 pub(super) struct Grower<'a, 'r> {
     tree: Tree<'r>,
+    /// How many nodes the tree has room for as a draft, or zero if it is none.
+    draft: usize,
     /// The node of the innermost frame, and those of its callers.
     node: u32,
     callers: Vec<u32>,
@@ -169,8 +209,10 @@ pub(super) struct Grower<'a, 'r> {
 
 impl<'a, 'r> Grower<'a, 'r> {
     pub fn new(room: &'r Room, finished: &'a Mutex<Tree<'r>>) -> Self {
+        room.drafted.fetch_add(1, Relaxed);
         Self {
             tree: Tree::new(room),
+            draft: 1,
             node: 0,
             callers: Vec::new(),
             thread: None,
@@ -179,13 +221,73 @@ impl<'a, 'r> Grower<'a, 'r> {
         }
     }
 
+    #[inline(always)]
+    fn enter(&mut self, routine: RoutineId) -> u32 {
+        let nodes = &mut self.tree.nodes;
+        if self.draft == 0 {
+            self.tree.callee(self.node, routine)
+        } else if nodes.len() < self.draft {
+            push_in_place(nodes, || Node { routine, parent: self.node, ..Node::default() });
+            nodes.len() as u32 - 1
+        } else {
+            self.enter_full_draft(routine)
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn enter_full_draft(&mut self, routine: RoutineId) -> u32 {
+        if self.draft < LARGEST_DRAFT && self.tree.room.drafted.load(Relaxed) < MOST_DRAFTED {
+            self.set_draft(2 * self.draft);
+        } else {
+            self.condense();
+        }
+        self.enter(routine)
+    }
+
+    fn set_draft(&mut self, nodes: usize) {
+        let change = nodes.wrapping_sub(replace(&mut self.draft, nodes));
+        self.tree.room.drafted.fetch_add(change, Relaxed);
+    }
+
+    /// Copies the tree, which joins equal calls and folds recursion.
+    fn condense(&mut self) {
+        let fresh = Tree::new(self.tree.room);
+        let long = replace(&mut self.tree, fresh);
+        let twins = self.tree.graft(0, &long);
+        for node in self.callers.iter_mut().chain([&mut self.node]) {
+            *node = twins[*node as usize];
+        }
+        self.set_draft(0);
+    }
+
+    #[inline(never)]
+    fn reveal(&mut self, routine: RoutineId) {
+        if self.tree.roots.len() == DEEPEST_PATH {
+            // These are returns from a deep recursion.
+            self.condense();
+        }
+        self.node = self.tree.reveal(routine);
+        self.callers.push(self.tree.root());
+        if self.draft == 0 {
+            self.tree.link(self.tree.root(), routine, self.node);
+        }
+    }
+
     #[inline(never)]
     fn finish(&mut self) {
-        let fresh = Tree::new(self.tree.room);
-        let tree = std::mem::replace(&mut self.tree, fresh);
         let finished = &mut *lock(self.finished);
         let under = self.thread.map_or(0, |thread| finished.callee(0, thread));
-        finished.graft(under, &tree);
+        finished.graft(under, &self.tree);
+        if self.draft != 0 && self.tree.room.drafted.load(Relaxed) < MOST_DRAFTED {
+            let Tree { nodes, roots, .. } = &mut self.tree;
+            nodes.truncate(1);
+            roots.truncate(1);
+            (nodes[0], roots[0]) = Default::default();
+        } else {
+            self.tree = Tree::new(self.tree.room);
+            self.set_draft(1);
+        }
         self.node = 0;
     }
 }
@@ -199,14 +301,11 @@ impl Observer for Grower<'_, '_> {
             }
             Change::Enter { routine, is_call } => {
                 self.callers.push(self.node);
-                self.node = self.tree.callee(self.node, routine);
+                self.node = self.enter(routine);
                 self.tree.nodes[self.node as usize].calls += u64::from(is_call & self.is_selected);
             }
             Change::Leave => self.node = self.callers.pop().unwrap_or_default(),
-            Change::Reveal(routine) => {
-                self.node = self.tree.reveal(routine);
-                self.callers.push(self.tree.root());
-            }
+            Change::Reveal(routine) => self.reveal(routine),
             Change::Forget => self.finish(),
             Change::Spend(_) | Change::Gap(_) | Change::GapEnd => {}
         }

@@ -1,5 +1,6 @@
 //! Call stacks, and the commands that show them.
 
+mod agreement;
 mod consumers;
 mod outputs;
 mod properties;

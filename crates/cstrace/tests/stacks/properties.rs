@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use cstrace::analysis::ordered::{Filter, TimeWindow};
-use cstrace::analysis::report::Report;
+use cstrace::analysis::ordered::Filter;
 use cstrace::analysis::stacks::{Mark, Profile, Pruning, Scope, Timeline};
 use cstrace::encode::containers::elf::Elf;
 use cstrace::encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
@@ -14,7 +13,7 @@ use cstrace::{Capture, Check, DecodeOptions, Error, OpenOptions};
 use tempfile::TempDir;
 
 /// The code is cut into functions at arbitrary places, with some left nameless.
-fn random_capture(seed: u64) -> (TempDir, Capture) {
+pub fn random_capture(seed: u64) -> (TempDir, Capture) {
     let options = Options::random(seed);
     let (execution, config) = (Execution::random(seed, &options), Config::random(seed, &options));
     let bytes =
@@ -44,11 +43,11 @@ fn random_capture(seed: u64) -> (TempDir, Capture) {
 fn a_profile_holds_every_instruction_however_the_work_is_split() {
     for seed in 0..60 {
         let (_folder, capture) = random_capture(seed);
-        let profile = |threads, segment_bytes, filter| {
+        let profile = |threads, segment_bytes| {
             let options = DecodeOptions { threads, segment_bytes, ..DecodeOptions::default() };
-            Profile::run(&Scope::new(&capture, options, filter))
+            Profile::run(&Scope::new(&capture, options, Filter::default())).unwrap()
         };
-        let whole = profile(1, 1 << 20, Filter::default()).unwrap();
+        let whole = profile(1, 1 << 20);
         let totals = Check::run(&capture, &DecodeOptions::default()).unwrap().totals;
         assert_eq!(
             (whole.total.instructions, whole.total.cycles),
@@ -58,40 +57,9 @@ fn a_profile_holds_every_instruction_however_the_work_is_split() {
         assert!(whole.functions.iter().all(|it| {
             (it.own.instructions..=totals.instructions).contains(&it.inclusive.instructions)
         }));
-        let always = Filter { time: Some(TimeWindow(0..=u64::MAX)), ..Filter::default() };
-        // Without timestamps, that filter is refused.
-        for other in
-            [profile(3, 97, Filter::default()).unwrap()].into_iter().chain(profile(1, 97, always))
-        {
-            assert!(
-                (&other.functions, &other.paths) == (&whole.functions, &whole.paths),
-                "seed {seed}"
-            );
-        }
+        let other = profile(3, 97);
+        assert!((other.functions, other.paths) == (whole.functions, whole.paths), "seed {seed}");
     }
-}
-
-#[test]
-fn a_report_is_the_same_in_one_pass_as_in_two() {
-    let mut compared = 0;
-    for seed in 0..40 {
-        let (_folder, capture) = random_capture(seed);
-        let report = |threads, segment_bytes, filter| {
-            let options = DecodeOptions { threads, segment_bytes, ..DecodeOptions::default() };
-            let report = Report::run(Scope::new(&capture, options, filter)).ok()?;
-            let branches = report.branches(usize::MAX);
-            Some((branches, report.profile.functions, report.profile.paths, report.profile.losses))
-        };
-        let whole = report(1, 1 << 20, Filter::default()).unwrap();
-        assert!(report(3, 97, Filter::default()).unwrap() == whole, "seed {seed}");
-        // A filter takes a pass for each, range by range.
-        let always = Filter { time: Some(TimeWindow(0..=u64::MAX)), ..Filter::default() };
-        if let Some(twice) = report(1, 1 << 20, always) {
-            assert!(twice == whole, "seed {seed}");
-            compared += 1;
-        }
-    }
-    assert!(compared >= 5);
 }
 
 #[test]

@@ -10,7 +10,8 @@ use cstrace_capture::Error;
 
 use super::Cost;
 use super::routines::{RoutineId, Routines};
-use super::walk::{Scope, Track};
+use super::threads::Track;
+use super::walk::{Detail, Scope};
 use crate::ordered::{Order, Ordered, Timebase};
 use crate::{Loss, counted};
 use replay::Replay;
@@ -148,7 +149,7 @@ impl Replayed {
 pub struct Timeline<'a> {
     scope: Scope<'a>,
     axis: Axis,
-    is_timed: bool,
+    detail: Detail,
     survey: Survey<'a>,
     losses: Vec<Loss>,
 }
@@ -161,15 +162,16 @@ impl<'a> Timeline<'a> {
             false => Ordered::new(scope.capture(), &scope.options, &scope.filter, Order::Time)?
                 .timebase(),
         };
-        let (is_timed, mut survey) = (timebase != Timebase::None, Survey::default());
-        let losses = scope.walk(&mut survey, is_timed)?;
+        let detail = if timebase == Timebase::None { Detail::Order } else { Detail::Time };
+        let mut survey = Survey::default();
+        let losses = scope.walk(&mut survey, detail)?;
         let axis = match timebase {
             Timebase::Nanoseconds(_) if survey.is_mostly_dated() => Axis::Nanoseconds,
             Timebase::Ticks if survey.is_mostly_dated() => Axis::Ticks,
             _ if survey.total().cycles != 0 && !by_instructions => Axis::Cycles,
             _ => Axis::Instructions,
         };
-        Ok(Self { scope, axis, is_timed, survey, losses })
+        Ok(Self { scope, axis, detail, survey, losses })
     }
 
     /// What it is of.
@@ -210,7 +212,7 @@ impl<'a> Timeline<'a> {
         each: impl FnMut(Mark) -> Result<(), E> + Send,
     ) -> Result<Replayed, E> {
         let mut replay = Replay::new(self, pruning, each);
-        self.scope.walk(&mut replay, self.is_timed)?;
+        self.scope.walk(&mut replay, self.detail)?;
         Ok(replay.replayed)
     }
 }

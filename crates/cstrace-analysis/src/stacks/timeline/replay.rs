@@ -7,7 +7,7 @@ use super::{Call, Instant, Mark, Pruning, Replayed, Subject, Timeline};
 use crate::stacks::Cost;
 use crate::stacks::routines::RoutineId;
 use crate::stacks::stack::Change;
-use crate::stacks::walk::{Client, Track};
+use crate::stacks::threads::{Client, Track};
 
 /// After this many, gaps are left out for being short, as calls are.
 const MOST_SHORT_GAPS: u64 = 100_000;

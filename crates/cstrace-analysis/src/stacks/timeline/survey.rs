@@ -7,7 +7,7 @@ use super::{Axis, Instant};
 use crate::stacks::Cost;
 use crate::stacks::routines::RoutineId;
 use crate::stacks::stack::Change;
-use crate::stacks::walk::{Client, Track};
+use crate::stacks::threads::{Client, Track};
 
 const MEASURES: [Axis; 3] = [Axis::Ticks, Axis::Cycles, Axis::Instructions];
 

@@ -1,6 +1,7 @@
 //! Reduces events to the few that can change a stack. It needs no history, so it can start
 //! anywhere, on any thread.
 
+mod reel;
 mod scripts;
 
 use std::mem::take;
@@ -11,7 +12,9 @@ use cstrace_decode::{Cause, Event, ImageId, Outcome, Range, Vector};
 
 use super::Cost;
 use super::memo::Memo;
-use super::routines::{Place, Routines, Span};
+use super::routines::{Bounds, Place, Routines, Span};
+use crate::push::push_in_place;
+pub(super) use reel::{Audience, Reel};
 pub(super) use scripts::Scripts;
 
 /// How execution left the code that it was in.
@@ -32,6 +35,61 @@ pub(super) enum Departure {
     Unseen,
 }
 
+/// How a range led to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Way {
+    /// By a direct branch, by running on, or as an earlier [`Step::Depart`] said.
+    #[default]
+    Direct,
+    Indirect,
+    Return,
+    ExceptionReturn,
+    Call,
+    /// A call that lands on its own return address.
+    CallOfNext,
+}
+
+impl Way {
+    #[inline(always)]
+    fn after(range: &Range) -> Self {
+        match if range.outcome == Outcome::Taken { range.last.class } else { Class::Ordinary } {
+            Class::Call | Class::IndirectCall => Self::Call,
+            Class::Return => Self::Return,
+            Class::IndirectJump => Self::Indirect,
+            Class::ExceptionReturn => Self::ExceptionReturn,
+            _ => Self::Direct,
+        }
+    }
+
+    /// Whether it changes the stack wherever it leads.
+    #[inline(always)]
+    fn leaves(self) -> bool {
+        !matches!(self, Self::Direct | Self::Indirect)
+    }
+
+    /// `link` is the address after the branch.
+    #[inline(always)]
+    pub fn departure(self, link: u64) -> Departure {
+        match self {
+            Self::Direct => Departure::Direct,
+            Self::Indirect => Departure::Indirect,
+            Self::Return => Departure::Return,
+            Self::ExceptionReturn => Departure::ExceptionReturn,
+            Self::Call | Self::CallOfNext => Departure::Call { link },
+        }
+    }
+
+    /// The step from a range that ends at `end` to `at`, whose address is `start`.
+    #[inline(always)]
+    fn arrival(self, end: u64, at: Place, start: u64) -> Step {
+        match self {
+            Self::Call if end == start => Step::Arrive { way: Self::CallOfNext, at, address: end },
+            Self::Call => Step::Arrive { way: Self::Call, at, address: end },
+            way => Step::Arrive { way, at, address: start },
+        }
+    }
+}
+
 /// One thing for a stack to follow.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
@@ -39,17 +97,9 @@ pub(super) enum Step {
     Stay,
     Depart(Departure),
     Arrive {
+        way: Way,
         at: Place,
-        address: u64,
-    },
-    /// A departure and its arrival in one.
-    Call {
-        at: Place,
-        link: u64,
-    },
-    /// The same.
-    Return {
-        at: Place,
+        /// That of the place, but after a call the return address.
         address: u64,
     },
     Exception {
@@ -72,44 +122,44 @@ pub(super) struct Move {
     pub step: Step,
 }
 
-/// Where a function is loaded.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Bounds {
-    start: u64,
-    size: u64,
-    image: Option<ImageId>,
-}
-
-impl Bounds {
+impl Move {
     #[inline(always)]
-    fn holds(self, address: u64) -> bool {
-        address.wrapping_sub(self.start) < self.size
+    pub fn play(&self, audience: &mut impl Audience) {
+        audience.spend(Cost { instructions: self.instructions.into(), cycles: self.cycles.into() });
+        audience.step(&self.step);
     }
 }
+
+/// What a tracker has learnt of the code.
+pub(super) type Spans = Memo<(u64, Option<ImageId>), Span>;
 
 /// Takes the events of one thread at a time.
 pub(super) struct Tracker<'a> {
     routines: Arc<Routines<'a>>,
-    spans: Memo<(u64, Option<ImageId>), Span>,
+    pub spans: Spans,
     /// The function that execution is in. It has no size when the next range must be reported.
     bounds: Bounds,
-    /// The branch that the latest range took, and the address after it.
-    branch: Class,
+    /// How the latest range ended, and the address after it.
+    way: Way,
     end: u64,
+    /// What ran since the latest move.
     cost: Cost,
-    pub moves: Vec<Move>,
+    /// The cost of all moves so far.
+    pub spent: Cost,
+    pub reel: Reel,
 }
 
 impl<'a> Tracker<'a> {
     pub fn new(routines: Arc<Routines<'a>>) -> Self {
         Self {
             routines,
-            spans: Memo::new(),
+            spans: Memo::default(),
             bounds: Bounds::default(),
-            branch: Class::Ordinary,
+            way: Way::Direct,
             end: 0,
             cost: Cost::default(),
-            moves: Vec::new(),
+            spent: Cost::default(),
+            reel: Reel::default(),
         }
     }
 
@@ -145,23 +195,12 @@ impl<'a> Tracker<'a> {
     fn range(&mut self, range: &Range) {
         let is_inside =
             self.bounds.holds(range.start) & self.bounds.holds(range.end.wrapping_sub(1));
-        if self.has_left() | !is_inside | (range.image != self.bounds.image) {
+        if self.way.leaves() | !is_inside | (range.image != self.bounds.image) {
             self.arrive(range.start, range.end, range.instructions, range.image, range.isa);
         } else {
             self.cost.instructions += u64::from(range.instructions);
         }
-        self.branch =
-            if range.outcome == Outcome::Taken { range.last.class } else { Class::Ordinary };
-        self.end = range.end;
-    }
-
-    /// Whether the latest range ended in a branch that changes the stack wherever it leads.
-    #[inline(always)]
-    fn has_left(&self) -> bool {
-        matches!(
-            self.branch,
-            Class::Call | Class::IndirectCall | Class::Return | Class::ExceptionReturn
-        )
+        (self.way, self.end) = (Way::after(range), range.end);
     }
 
     /// Takes the fields of a range, so that the caller need not put one together.
@@ -175,23 +214,17 @@ impl<'a> Tracker<'a> {
         isa: Isa,
     ) {
         let at = self.enter(start, image);
-        self.report_arrival(at, start);
+        self.push(self.way.arrival(self.end, at, start));
+        self.run(Location { address: start, isa }, end, instructions);
+    }
+
+    /// Takes instructions that start in the current function.
+    #[inline(always)]
+    fn run(&mut self, start: Location, end: u64, instructions: u32) {
         if self.bounds.holds(end.wrapping_sub(1)) {
             self.cost.instructions += u64::from(instructions);
         } else {
-            self.run_on(Location { address: start, isa }, instructions);
-        }
-    }
-
-    #[inline(always)]
-    fn report_arrival(&mut self, at: Place, address: u64) {
-        match self.departure() {
-            Departure::Call { link } if link != address => self.push(Step::Call { at, link }),
-            Departure::Return => self.push(Step::Return { at, address }),
-            departure => {
-                self.depart(departure);
-                self.push(Step::Arrive { at, address });
-            }
+            self.run_on(start, instructions);
         }
     }
 
@@ -207,7 +240,7 @@ impl<'a> Tracker<'a> {
         for _ in 0..instructions {
             if !self.bounds.holds(at.address) {
                 let place = self.enter(at.address, self.bounds.image);
-                self.push(Step::Arrive { at: place, address: at.address });
+                self.push(Step::Arrive { way: Way::Direct, at: place, address: at.address });
             }
             self.cost.instructions += 1;
             let size = isa::classify(code, at, &mut ItState::default()).map_or(0, |it| it.size);
@@ -226,8 +259,7 @@ impl<'a> Tracker<'a> {
                 &learned
             }
         };
-        let start = address.wrapping_sub(span.before.into());
-        self.bounds = Bounds { start, size: u64::from(span.before) + u64::from(span.from), image };
+        self.bounds = span.bounds;
         span.place
     }
 
@@ -238,44 +270,24 @@ impl<'a> Tracker<'a> {
         span
     }
 
-    #[inline(always)]
-    fn departure(&self) -> Departure {
-        match self.branch {
-            Class::Call | Class::IndirectCall => Departure::Call { link: self.end },
-            Class::Return => Departure::Return,
-            Class::IndirectJump => Departure::Indirect,
-            Class::ExceptionReturn => Departure::ExceptionReturn,
-            _ => Departure::Direct,
-        }
-    }
-
-    fn depart(&mut self, departure: Departure) {
-        if departure != Departure::Direct {
-            self.push(Step::Depart(departure));
-        }
-    }
-
     #[inline(never)]
     fn interrupt(&mut self, step: Step) {
-        self.depart(self.departure());
+        if self.way != Way::Direct {
+            self.push(Step::Depart(self.way.departure(self.end)));
+        }
         self.push(step);
-        (self.branch, self.bounds.size) = (Class::Ordinary, 0);
+        (self.way, self.bounds) = (Way::Direct, Bounds::default());
     }
 
     #[inline(always)]
     fn push(&mut self, step: Step) {
-        let (instructions, cycles) = self.take_cost();
-        self.moves.push(Move { instructions, cycles, step });
-    }
-
-    /// The instructions and cycles of the next move.
-    #[inline(always)]
-    fn take_cost(&mut self) -> (u32, u32) {
+        self.spent += self.cost;
         if (self.cost.instructions | self.cost.cycles) > u32::MAX.into() {
             self.push_excess();
         }
         let Cost { instructions, cycles } = take(&mut self.cost);
-        (instructions as u32, cycles as u32)
+        let (instructions, cycles) = (instructions as u32, cycles as u32);
+        push_in_place(&mut self.reel.moves, || Move { instructions, cycles, step });
     }
 
     #[cold]
@@ -288,7 +300,7 @@ impl<'a> Tracker<'a> {
         while self.cost != Cost::default() {
             let (instructions, cycles) =
                 (part(&mut self.cost.instructions), part(&mut self.cost.cycles));
-            self.moves.push(Move { instructions, cycles, step: Step::Stay });
+            self.reel.moves.push(Move { instructions, cycles, step: Step::Stay });
         }
     }
 }
