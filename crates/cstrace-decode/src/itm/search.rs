@@ -13,6 +13,9 @@ const REPEATS: u8 = 6;
 /// Noise does not keep to the grammar for this long.
 const LONGEST_TRIAL: usize = 160;
 
+/// That of a global timestamp.
+const LONGEST_PAYLOAD: usize = 6;
+
 /// The header of a character on port 0, where CMSIS prints.
 const CONSOLE: u8 = 0x01;
 
@@ -103,7 +106,7 @@ impl Readings {
             next |= Self::IN_SYNC;
         } else if self.0 & Self::HEADER.0 != 0 {
             next |= match packet_in(&[byte]) {
-                (Packet::Software { .. } | Packet::Hardware { .. }, len) => 1 << (len - 1),
+                (packet, len) if is_source(packet) => 1 << (len - 1),
                 (packet, _) if !packet.is_defined() => 0,
                 (_, 1) => Self::HEADER.0,
                 _ => Self::IN_TIMESTAMP,
@@ -117,12 +120,13 @@ impl Readings {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Trial {
     bytes: Vec<u8>,
+    /// Where each whole packet starts.
+    starts: Vec<usize>,
     /// Where the unfinished packet starts.
     next: usize,
-    /// Where each source packet starts, and whether another has its header.
-    sources: Vec<(usize, bool)>,
     /// The first packet that is proved to be in step.
     proved: Option<usize>,
+    /// How many source packets have had the header of an earlier one.
     repeats: u8,
     /// Whether it began with the stream, where one repeat is enough: a probe that has sent only
     /// a word may have no more to send.
@@ -140,29 +144,66 @@ impl Trial {
         if !packet.is_defined() {
             return Some(false);
         }
-        if let Packet::Software { .. } | Packet::Hardware { .. } = packet {
-            let header = self.bytes[self.next];
-            let mut is_repeat = false;
-            for (start, recurs) in &mut self.sources {
-                if self.bytes[*start] == header {
-                    (*recurs, is_repeat) = (true, true);
-                }
-            }
-            self.repeats += u8::from(is_repeat);
-            self.sources.push((self.next, is_repeat));
-        }
+        self.repeats += u8::from(is_source(packet) && self.count(self.bytes[self.next]) != 0);
+        self.starts.push(self.next);
         self.next += len;
         let is_console = matches!(self.bytes[..], [CONSOLE, _, CONSOLE, _]);
-        let is_whole =
-            is_console || self.proved.is_some() && self.repeats != 0 && self.trusted() == 0;
+        let is_whole = is_console || self.proved.is_some() && self.repeats != 0 && self.is_usual();
         let is_over = self.repeats >= REPEATS || self.next >= LONGEST_TRIAL;
         (self.is_first && is_whole || is_over).then(|| self.trusted() < self.next)
     }
 
-    /// Where the packets start that are proved. Those before count too if all their headers recur.
-    fn trusted(&self) -> usize {
-        let proved = self.proved.unwrap_or(self.next);
-        let is_usual = |&(start, recurs): &(usize, bool)| recurs || start >= proved;
-        if self.sources.iter().all(is_usual) { 0 } else { proved }
+    /// How many of its packets have `header`.
+    fn count(&self, header: u8) -> usize {
+        self.starts.iter().filter(|&&start| self.bytes[start] == header).count()
     }
+
+    fn unproved_len(&self) -> usize {
+        self.proved.unwrap_or(self.next)
+    }
+
+    /// Whether the header of each packet before the proved ones recurs.
+    fn is_usual(&self) -> bool {
+        let mut unproved = self.starts.iter().take_while(|&&start| start < self.unproved_len());
+        unproved.all(|&start| self.count(self.bytes[start]) > 1)
+    }
+
+    /// Where the packets start that are proved. Those before count too if they are usual, from
+    /// where no other usual reading differs: one in which the first bytes end an earlier packet.
+    fn trusted(&self) -> usize {
+        if !self.is_usual() {
+            return self.unproved_len();
+        }
+        let rivals = (1..=LONGEST_PAYLOAD).filter(|&len| self.could_end_a_packet(len));
+        rivals
+            .filter_map(|start| self.joins_from(start))
+            .max()
+            .unwrap_or(0)
+            .min(self.unproved_len())
+    }
+
+    /// Whether the first `len` bytes could end a packet like one of its own.
+    fn could_end_a_packet(&self, len: usize) -> bool {
+        let Some([before @ .., last]) = self.bytes.get(..len) else { return false };
+        let ends_a_number = *last < 0x80 && before.iter().all(|&byte| byte >= 0x80);
+        let mut packets = self.starts.iter().map(|&start| packet_in(&self.bytes[start..]));
+        packets.any(
+            |(packet, whole)| {
+                if is_source(packet) { whole > len } else { whole > 1 && ends_a_number }
+            },
+        )
+    }
+
+    /// Where a reading from `start` falls into step, unless it meets an unusual header first.
+    fn joins_from(&self, mut start: usize) -> Option<usize> {
+        while start < self.next && !self.starts.contains(&start) {
+            (self.count(self.bytes[start]) != 0).then_some(())?;
+            start += packet_in(&self.bytes[start..]).1;
+        }
+        Some(start)
+    }
+}
+
+fn is_source(packet: Packet) -> bool {
+    matches!(packet, Packet::Software { .. } | Packet::Hardware { .. })
 }

@@ -90,6 +90,20 @@ fn text_needs_no_sync() {
 }
 
 #[test]
+fn the_end_of_a_payload_is_not_taken_for_packets() {
+    // In these words are an overflow, a timestamp, a page, and a character for port 0.
+    for word in [0x7000_0000, 0x2000_0000, 0x1800_0000, 0x4101_0000, 0x7001_3070] {
+        let round = [vec![Item::Write(1, (word, 4)); 2], Item::text(0, "ok")].concat();
+        let items = round.repeat(8);
+        for start in 1..5 {
+            let events = decode(Config::default(), &encode(&items, None)[start..]);
+            assert_eq!(lines(&events)[0], "gap no-sync", "{word:x} from {start}");
+            assert!(events.len() > 12 && truth(&items[1..], 1).ends_with(&events[2..]));
+        }
+    }
+}
+
+#[test]
 fn noise_gives_no_messages() {
     let mut state = 1u64;
     let noise = std::iter::repeat_with(|| {
