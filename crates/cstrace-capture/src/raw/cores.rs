@@ -8,7 +8,7 @@ use super::{RawOptions, Unit};
 use crate::registers::Registers;
 use crate::{Protocol, Result};
 
-type Defaults = [(&'static str, u32); 4];
+type Defaults = [(&'static str, u32); 5];
 
 /// Cycle counts, timestamps and the return stack: trace without them decodes the same.
 const ETM4_OPTIONS: u32 = 1 << 4 | 1 << 11 | 1 << 12;
@@ -16,15 +16,20 @@ const ETM4_OPTIONS: u32 = 1 << 4 | 1 << 11 | 1 << 12;
 const ETM3_OPTIONS: u32 = 1 << 28 | 1 << 29;
 
 const fn etm3(idr: u32, ccer: u32) -> Defaults {
-    [("ETMCR", ETM3_OPTIONS), ("ETMIDR", idr), ("ETMCCER", ccer), ("", 0)]
+    [("ETMCR", ETM3_OPTIONS), ("ETMIDR", idr), ("ETMCCER", ccer), ("", 0), ("", 0)]
 }
 
 const fn etm4(idr0: u32, idr1: u32, idr2: u32) -> Defaults {
-    [("TRCCONFIGR", ETM4_OPTIONS), ("TRCIDR0", idr0), ("TRCIDR1", idr1), ("TRCIDR2", idr2)]
+    speculating_etm4(idr0, idr1, idr2, 0)
+}
+
+const fn speculating_etm4(idr0: u32, idr1: u32, idr2: u32, idr8: u32) -> Defaults {
+    let options = ("TRCCONFIGR", ETM4_OPTIONS);
+    [options, ("TRCIDR0", idr0), ("TRCIDR1", idr1), ("TRCIDR2", idr2), ("TRCIDR8", idr8)]
 }
 
 /// Models, with their unit. The first row of each unit also serves when no core is named.
-const CORES: [(&str, Unit, Defaults); 11] = [
+const CORES: [(&str, Unit, Defaults); 12] = [
     ("a5 a7", Unit::Etm3, etm3(0x410c_f250, 0x3440_08f2)),
     ("a8 r4 r4f r5 r5f", Unit::Etm3, etm3(0x4104_f230, 0)),
     ("m3 m4 m4f m23", Unit::Etm3, etm3(0x4114_f250, 0x1854_1800)),
@@ -37,8 +42,9 @@ const CORES: [(&str, Unit, Defaults); 11] = [
     ),
     ("a32 a34 a35 a53 a57 a72 a73", Unit::Etm4, etm4(0x2800_0ea1, 0x4100_f403, 0x488)),
     ("r7 r8 r52", Unit::Etm4, etm4(0x0800_0ea1, 0x4100_f403, 0x484)),
-    ("m7", Unit::Etm4, etm4(0x0800_06e1, 0x4100_f401, 4)),
-    ("m33 m35p m52 m55 m85 mc1", Unit::Etm4, etm4(0x2800_06e1, 0x4100_f421, 4)),
+    ("m7", Unit::Etm4, speculating_etm4(0x0800_06e1, 0x4100_f401, 4, 1)),
+    ("m33 m35p mc1", Unit::Etm4, etm4(0x2800_06e1, 0x4100_f421, 4)),
+    ("m52 m55 m85", Unit::Etm4, etm4(0x2800_06e1, 0x4100_f454, 4)),
     (
         "a320 a510 a520 a710 a715 a720 a725 x2 x3 x4 x925 n2 n3 v2 v3",
         Unit::Ete,
