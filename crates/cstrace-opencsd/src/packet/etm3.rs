@@ -3,8 +3,10 @@
 use std::fmt::{self, Formatter};
 
 use cstrace_decode::etm3::{
-    Damage, DataAddress, ExceptionInfo, InstructionSet, Packet, Reason, State, Sync, Target,
+    ASYNC, Config, Damage, DataAddress, ExceptionInfo, InstructionSet, Packet, Parser, Reason,
+    State, Sync, Target,
 };
+use cstrace_decode::{Input, Profile, Recovery};
 
 use super::{Address, AtomBits};
 use crate::element::{bits, isa_name, pick};
@@ -72,7 +74,7 @@ struct Context {
 struct Exception {
     kind: u32,
     number: u16,
-    /// From bit 0: present, cancels, M profile; the interrupt's number from bit 7.
+    /// From bit 0: present, cancels, M profile; where to resume; the interrupt's number from bit 7.
     flags: u32,
 }
 
@@ -156,12 +158,59 @@ fn cycles(packet: Packet) -> Option<u32> {
     }
 }
 
+/// For a packet with a sound header and a bad or missing payload, one with that header.
+fn intended(packet: Packet, bytes: &[u8], config: &Config) -> Option<Packet> {
+    let (Packet::Damaged(Damage::BadPayload | Damage::CutShort), &[header, ..]) = (packet, bytes)
+    else {
+        return None;
+    };
+    if header == ASYNC[0] {
+        return Some(Packet::Async);
+    }
+    let stream = [&ASYNC[..], &[header], &[1; 32]].concat();
+    let mut input = Input { bytes: &stream, offset: 0 };
+    let mut parser = Parser::new(config, Recovery::NextSyncPacket);
+    std::iter::from_fn(|| parser.next(&mut input)).nth(1).map(|parsed| parsed.packet)
+}
+
+/// Arm's number for the format of a P-header.
+fn atom_format(header: u8, config: &Config) -> u8 {
+    match (config.counts_cycles(), header & 0x32) {
+        (true, 0x20 | 0x30) => 3,
+        (true, 0x12) => 4,
+        _ => 1 + (header >> 1 & 1),
+    }
+}
+
+/// Where an interrupted instruction of M profile resumes, from the bytes of a branch packet.
+fn resumption(bytes: &[u8]) -> u32 {
+    let address_len = 1 + bytes.iter().take(4).take_while(|&&byte| byte >= 0x80).count();
+    match *bytes.get(address_len..).unwrap_or_default() {
+        [_, last] if last & 0x40 != 0 => u32::from(last & 0xf),
+        [_, _, last] => u32::from(last & 0xf),
+        _ => 0,
+    }
+}
+
 impl Etm3Packet {
     pub(super) fn name(&self) -> &'static str {
         pick(&ETM3_NAMES, self.kind)
     }
 
-    pub(super) fn set(&mut self, packet: Packet, is_m: bool) {
+    pub(super) fn set(&mut self, packet: Packet, bytes: &[u8], config: &Config) {
+        self.set_shared_fields(packet, config.profile() == Profile::M);
+        self.intended_kind = intended(packet, bytes, config).map_or(0, |packet| kinds(packet).0);
+        self.atom_format = match (packet, bytes) {
+            (Packet::Atoms { .. }, &[header]) => atom_format(header, config),
+            _ => 0,
+        };
+        if let Packet::Branch { .. } = packet {
+            self.exception.flags |= resumption(bytes) << 3;
+        }
+    }
+
+    /// Sets the fields that a PTM packet has too.
+    fn set_shared_fields(&mut self, packet: Packet, is_m: bool) {
         (self.kind, self.cycles) = (kinds(packet).0, cycles(packet).unwrap_or(0));
         (self.exception, self.atoms, self.sync_flags) = Default::default();
         self.context.flags &= 0b111;
@@ -276,16 +325,16 @@ impl PtmPacket {
         pick(&PTM_NAMES, self.kind)
     }
 
-    pub(super) fn set(&mut self, packet: Packet) {
+    pub(super) fn set(&mut self, packet: Packet, bytes: &[u8], config: &Config) {
         let mut shared = self.shared_fields();
-        shared.set(packet, false);
+        shared.set_shared_fields(packet, false);
         let Etm3Packet { isas, address, context, atoms, reason, time, time_bits, .. } = shared;
         *self = Self {
             kind: kinds(packet).1,
             cycles: shared.cycles,
             has_cycles: cycles(packet).is_some().into(),
             exception: shared.exception,
-            intended_kind: 2,
+            intended_kind: intended(packet, bytes, config).map_or(2, |packet| kinds(packet).1),
             isas,
             address,
             context,
@@ -311,5 +360,47 @@ impl fmt::Display for Etm3Packet {
 impl fmt::Display for PtmPacket {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.shared_fields().write_fields(f, self.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cstrace_decode::etm3::Registers;
+
+    use super::*;
+
+    fn last(cr: u32, bytes: &[u8]) -> Etm3Packet {
+        let config = Config::etm3(Registers { cr, idr: 0x4114_f250, ccer: 0 }, "Cortex-M4");
+        let (stream, mut packet) = ([&ASYNC, bytes].concat(), Etm3Packet::default());
+        let mut input = Input { bytes: &stream, offset: 0 };
+        let mut parser = Parser::new(&config, Recovery::NextSyncPacket);
+        let parsed = std::iter::from_fn(|| parser.next(&mut input)).last();
+        let parsed = parser.finish().or(parsed).unwrap();
+        packet.set(parsed.packet, parsed.bytes(), &config);
+        packet
+    }
+
+    #[test]
+    fn a_p_header_tells_its_format() {
+        assert_eq!([0xe4, 0x86].map(|header| last(0, &[header]).atom_format), [1, 2]);
+        let formats = [0xc4, 0x86, 0xe4, 0x96].map(|header| last(1 << 12, &[header]).atom_format);
+        assert_eq!(formats, [1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn an_exception_tells_where_to_resume() {
+        let resume = |bytes: &[u8]| last(0, bytes).exception.flags >> 3 & 0xf;
+        assert_eq!(resume(&[0x81, 0x40, 0x82, 0x45]), 5);
+        assert_eq!(resume(&[0x81, 0x80, 0x80, 0x80, 0x50, 0x82, 0x81, 0x47]), 7);
+        assert_eq!(resume(&[0x81, 0x40, 0x82, 0x05]), 0);
+    }
+
+    #[test]
+    fn a_damaged_packet_tells_what_it_began_as() {
+        let name = |bytes: &[u8]| pick(&ETM3_NAMES, last(0, bytes).intended_kind);
+        assert_eq!(name(&[0x81, 0x80, 0x80, 0x80, 0x00]), "BRANCH_ADDRESS");
+        assert_eq!(name(&[0x00, 0x00, 0x01]), "A_SYNC");
+        assert_eq!(name(&[0x08, 0x00]), "I_SYNC");
+        assert_eq!([name(&[0x84]), name(&[0x30])], ["NOERROR"; 2]);
     }
 }

@@ -58,8 +58,8 @@ pub struct Latest(Structure);
 
 #[derive(Clone, Debug)]
 enum Structure {
-    Etm3(Etm3Packet, bool),
-    Ptm(PtmPacket),
+    Etm3(Etm3Packet, cstrace_decode::etm3::Config),
+    Ptm(PtmPacket, cstrace_decode::etm3::Config),
     Etm4(Etm4Packet, etm4::Earlier),
     Stm(StmPacket, stm::State),
     Itm(ItmPacket),
@@ -70,11 +70,10 @@ impl Latest {
     /// The state before the first packet.
     pub fn new(config: &Config) -> Self {
         Self(match config {
-            Config::Etm3(config) if config.is_ptm() => Structure::Ptm(PtmPacket::default()),
-            Config::Etm3(config) => {
-                let is_m = config.profile() == cstrace_decode::Profile::M;
-                Structure::Etm3(Etm3Packet::default(), is_m)
+            Config::Etm3(config) if config.is_ptm() => {
+                Structure::Ptm(PtmPacket::default(), *config)
             }
+            Config::Etm3(config) => Structure::Etm3(Etm3Packet::default(), *config),
             Config::Etm4(config) => Structure::Etm4(Etm4Packet::new(config), Default::default()),
             Config::Stm(_) => Structure::Stm(StmPacket::default(), stm::State::default()),
             Config::Itm(_) => Structure::Itm(ItmPacket::default()),
@@ -85,8 +84,12 @@ impl Latest {
     /// Takes the next packet.
     pub fn set(&mut self, parsed: &Parsed) {
         match (&mut self.0, parsed.packet) {
-            (Structure::Etm3(to, is_m), Packet::Etm3(packet)) => to.set(packet, *is_m),
-            (Structure::Ptm(to), Packet::Etm3(packet)) => to.set(packet),
+            (Structure::Etm3(to, config), Packet::Etm3(packet)) => {
+                to.set(packet, parsed.bytes(), config)
+            }
+            (Structure::Ptm(to, config), Packet::Etm3(packet)) => {
+                to.set(packet, parsed.bytes(), config)
+            }
             (Structure::Etm4(to, earlier), Packet::Etm4(packet)) => {
                 to.set(packet, parsed.bytes(), earlier);
             }
@@ -100,7 +103,7 @@ impl Latest {
     pub fn lend<T>(&self, client: impl FnOnce(*const ()) -> T) -> T {
         match &self.0 {
             Structure::Etm3(packet, _) => packet.lend(client),
-            Structure::Ptm(packet) => packet.lend(client),
+            Structure::Ptm(packet, _) => packet.lend(client),
             Structure::Etm4(packet, _) => packet.lend(client),
             Structure::Stm(packet, _) => packet.lend(client),
             Structure::Itm(packet) => packet.lend(client),
@@ -114,7 +117,7 @@ impl Latest {
             let name = match &self.0 {
                 Structure::Etm4(packet, _) => return write!(f, "{packet}"),
                 Structure::Etm3(packet, _) => packet.name(),
-                Structure::Ptm(packet) => packet.name(),
+                Structure::Ptm(packet, _) => packet.name(),
                 Structure::Stm(packet, _) => return write!(f, "{packet}"),
                 Structure::Itm(packet) => packet.name(),
                 Structure::Custom => "CUSTOM",

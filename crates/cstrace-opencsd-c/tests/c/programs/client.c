@@ -94,6 +94,8 @@ static ocsd_datapath_resp_t packet(const void *name, const ocsd_datapath_op_t op
     } else if (is_etm3) {
         const ocsd_etmv3_pkt *it = any;
         V3_FIELDS(ETM3, ETM3_PKT_P_HDR);
+        if (it->type == ETM3_PKT_P_HDR) SHOW(p_hdr_fmt);
+        if (it->exception.bits.present) SHOW(exception.bits.cm_resume);
     } else if (!strcmp(name, "PTM")) {
         const ocsd_ptm_pkt *it = any;
         V3_FIELDS(PTM, PTM_PKT_ATOM);
