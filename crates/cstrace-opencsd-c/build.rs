@@ -12,8 +12,8 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{SONAME}");
-    // `cargo test` puts target/debug on the library path. A link there would replace OpenCSD
-    // under the very programs that tests compare us with.
+    // `cargo test` puts this folder on the library path, where the link replaces OpenCSD under
+    // the very programs that tests compare us with. So they clear that path.
     #[cfg(unix)]
     if env::var("PROFILE").as_deref() == Ok("release")
         && let Some(out) = env::var_os("OUT_DIR").map(PathBuf::from)

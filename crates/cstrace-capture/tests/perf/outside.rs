@@ -13,7 +13,9 @@ use super::*;
 fn assert_perf_agrees(perf: &Path, name: &str, recording: &Recording, file: &[u8], more: &str) {
     let machine = Machine::of(recording);
     let path = machine.put("perf.data", file);
+    // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
     let output = Command::new(perf)
+        .env_remove("LD_LIBRARY_PATH")
         .args(["script", &format!("--itrace={more}i1i"), "-F", "pid,tid,ip", "-f", "--symfs"])
         .args([machine.root(), Path::new("-i"), &path])
         .env("HOME", machine.root())

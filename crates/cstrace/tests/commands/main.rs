@@ -45,6 +45,8 @@ impl Shell {
 
     fn command(&self, program: &Path, words: &str) -> Command {
         let mut command = Command::new(program);
+        // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
+        command.env_remove("LD_LIBRARY_PATH");
         command.args(words.split_whitespace()).current_dir(self.0.path());
         command
     }

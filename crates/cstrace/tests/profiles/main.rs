@@ -39,6 +39,8 @@ impl Folder {
 
     fn command(&self, script: &str) -> Command {
         let mut command = Command::new("sh");
+        // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
+        command.env_remove("LD_LIBRARY_PATH");
         command.args(["-ec", script]).current_dir(self.0.path()).env("HOME", self.0.path());
         command.env("CSTRACE", env!("CARGO_BIN_EXE_cstrace"));
         command.env("PROGRAMS", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profiles/programs"));

@@ -24,6 +24,8 @@ fn with_lines<T>(
     read: impl FnOnce(&mut dyn Iterator<Item = Vec<u8>>) -> T,
 ) -> T {
     let mut command = Command::new(program);
+    // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
+    command.env_remove("LD_LIBRARY_PATH");
     command.args(["script", "--symfs", "symfs"]).args(words.split(' ')).current_dir(workload);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let out = BufReader::with_capacity(1 << 16, child.stdout.take().unwrap());
