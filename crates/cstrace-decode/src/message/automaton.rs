@@ -73,7 +73,8 @@ impl<P: Copy + Eq, const STATES: usize> Automaton<P, STATES> {
 
     #[inline(always)]
     fn step(&self, last: u16, byte: u8) -> u16 {
-        self.steps.as_flattened()[usize::from(last & Self::STATE) | usize::from(byte)]
+        // The byte is known early, so only the state is left for the load to wait for.
+        self.steps.as_flattened()[byte.into()..][usize::from(last & Self::STATE)]
     }
 
     #[inline(never)]
