@@ -10,7 +10,7 @@ use super::services::{Services, Table};
 use super::{Opaque, c_text, config, give_text, status};
 use crate::codes::{Op, Response, Result, Status};
 use crate::lock;
-use crate::tree::{Cache, Decoder, Hooks, Indexes, Tree};
+use crate::tree::{AnyDecoder, Cache, Decoder, Hooks, Indexes, Tree};
 
 /// `OCSD_PROTOCOL_CUSTOM_0`, and how many follow from it.
 const FIRST_PROTOCOL: u32 = 100;
@@ -121,7 +121,7 @@ pub(super) unsafe fn add(tree: &mut Tree, name: &CStr, flags: u32, config: Opaqu
         let is_whole = instance.data_in.is_some();
         let custom =
             Custom { instance, destroy, services, _table: table, indexes: Indexes::default() };
-        if is_whole { Ok(Box::new(custom)) } else { Err(Status::INVALID_PARAM) }
+        if is_whole { Ok(AnyDecoder::Custom(Box::new(custom))) } else { Err(Status::INVALID_PARAM) }
     })?;
     Ok(id)
 }

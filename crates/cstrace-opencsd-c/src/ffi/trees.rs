@@ -7,7 +7,7 @@ use super::handles::Handle;
 use super::{Opaque, c_text, config, custom, give, guard, text};
 use crate::codes::{Op, Response, Status};
 use crate::log;
-use crate::tree::{Builtin, Hook, Stats};
+use crate::tree::{AnyDecoder, Builtin, Hook, Stats};
 
 #[unsafe(no_mangle)]
 extern "C" fn ocsd_get_version() -> u32 {
@@ -50,7 +50,7 @@ unsafe extern "C" fn ocsd_dt_create_decoder(
             Some(read) => {
                 let (config, id) = read(config)?;
                 tree.add(id, |hooks, code| {
-                    Ok(Box::new(Builtin::new(&config, id, flags, hooks, code)))
+                    Ok(AnyDecoder::Builtin(Box::new(Builtin::new(&config, id, flags, hooks, code))))
                 })?;
                 id
             }

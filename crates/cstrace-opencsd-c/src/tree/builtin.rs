@@ -31,9 +31,6 @@ mod flag {
     pub const CHECK_OPCODES: u32 = 0x2_0000;
 }
 
-/// How many elements are prepared for a client that waits, so that most flushes decode nothing.
-const MOST_AHEAD: usize = 128;
-
 pub struct Builtin {
     channel: Channel,
     output: Output,
@@ -75,7 +72,7 @@ impl Builtin {
             hooks,
             response: Response::CONTINUE,
             record: Record::default(),
-            held: Held::default(),
+            held: Held::new(),
             packet: Latest::new(config),
             indexes: Indexes::default(),
             first_index: None,
@@ -102,6 +99,7 @@ impl Decoder for Builtin {
         (offered - input.bytes.len(), output.response)
     }
 
+    #[inline(always)]
     fn flush(&mut self, index: u32) -> Response {
         let output = &mut self.output;
         if output.hooks.sink.is_some() {
@@ -153,13 +151,13 @@ impl Output {
     /// Sends the next that is held, if it is a range.
     #[inline(always)]
     fn send_held_range(&mut self) -> Option<Response> {
-        let (index, range) = self.held.pop_range()?;
+        let &(offset, ref range) = self.held.pop_range()?;
         self.record.generic.set_range(range);
-        Some(self.call(index))
+        Some(self.call(self.indexes.get(offset.into())))
     }
 
     /// Sends what is held until the client says wait.
-    #[inline(never)]
+    #[cold]
     fn send_held(&mut self, so_far: Response) -> Response {
         self.response = so_far;
         while !self.is_waiting() {
@@ -175,15 +173,15 @@ impl Output {
         self.response
     }
 
-    #[inline(never)]
+    #[cold]
     fn flush_with_sink(&mut self, index: u32) -> Response {
         self.send_held(self.hooks.sink_op(Op::FLUSH, index))
     }
 
     /// For the rest of the packet in which the client said wait.
     #[cold]
-    fn hold(&mut self, index: u32, range: RangeFields) {
-        self.held.push_range(index, range);
+    fn hold(&mut self, offset: u64, range: RangeFields) {
+        self.held.push_range(offset, range);
     }
 
     #[inline(never)]
@@ -266,7 +264,7 @@ impl Listener for Output {
 
     fn counted_element(&mut self, offset: u64, element: Element, cycles: Option<u32>) {
         if self.is_waiting() {
-            self.held.push(self.index(offset), element, cycles);
+            self.held.push((self.index(offset), element, cycles));
         } else {
             self.send(self.index(offset), element, cycles);
         }
@@ -274,18 +272,18 @@ impl Listener for Output {
 
     #[inline(always)]
     fn range(&mut self, offset: u64, range: &Range) {
-        let (index, range) = (self.indexes.get(offset), RangeFields::new(range, true));
+        let range = RangeFields::new(range, true);
         if self.is_waiting() {
-            self.hold(index, range);
+            self.hold(offset, range);
         } else {
             self.record.generic.set_range(&range);
-            self.send_record(index);
+            self.send_record(self.indexes.get(offset));
         }
     }
 
     #[inline(always)]
     fn range_ahead(&mut self, offset: u64, range: &Range) {
-        self.held.push_range(self.indexes.get(offset), RangeFields::new(range, true));
+        self.held.push_range(offset, RangeFields::new(range, true));
     }
 
     fn wants_every_packet(&self) -> bool {
@@ -299,7 +297,7 @@ impl Listener for Output {
 
     #[inline(always)]
     fn has_room_ahead(&self) -> bool {
-        self.held.added() < MOST_AHEAD
+        self.held.has_room()
     }
 
     #[inline(always)]

@@ -1,59 +1,75 @@
 //! The elements that are decoded ahead while a client waits.
 //!
-//! perf says wait after every range, and then flushes for the next. So a range is kept in the
-//! form that it is handed over in, and a flush only copies it.
+//! perf says wait after every range, and then flushes for the next. So ranges have an array to
+//! themselves, which is filled with no check and no call.
 
 use std::collections::VecDeque;
 
 use cstrace_opencsd::element::{Element, RangeFields};
 
-/// A queue of elements, each with its index.
-#[derive(Default)]
+/// How many elements are prepared, so that most flushes decode nothing.
+const MOST_AHEAD: usize = 128;
+/// That leaves room for the rest of any packet.
+const ROOM: usize = 2 * MOST_AHEAD;
+
+/// An element with its index and its cycle count.
+pub type Other = (u32, Element, Option<u32>);
+
+/// A queue of elements.
 pub struct Held {
-    /// `None` stands for the next of `others`.
-    order: Vec<(u32, Option<RangeFields>)>,
-    /// How much of `order` has been taken.
+    /// Each with the offset of its packet.
+    ranges: [(u32, RangeFields); ROOM],
+    len: usize,
     taken: usize,
-    others: VecDeque<(Element, Option<u32>)>,
+    /// Each with how many of `ranges` come before it.
+    others: VecDeque<(usize, Other)>,
+    /// That number for the first of `others`.
+    other_at: usize,
 }
 
 impl Held {
-    /// How many have been added since it was last cleared.
-    #[inline(always)]
-    pub fn added(&self) -> usize {
-        self.order.len()
+    pub fn new() -> Self {
+        let (ranges, others) = ([(0, RangeFields::NONE); ROOM], VecDeque::new());
+        Self { ranges, len: 0, taken: 0, others, other_at: usize::MAX }
     }
 
+    /// Whether another packet's ranges may be added.
     #[inline(always)]
-    pub fn push_range(&mut self, index: u32, range: RangeFields) {
-        self.order.push((index, Some(range)));
+    pub fn has_room(&self) -> bool {
+        self.len + self.others.len() < MOST_AHEAD
     }
 
-    pub fn push(&mut self, index: u32, element: Element, cycles: Option<u32>) {
-        self.order.push((index, None));
-        self.others.push_back((element, cycles));
+    /// Adds a range of a packet that began with [`Self::has_room`].
+    #[inline(always)]
+    pub fn push_range(&mut self, offset: u64, range: RangeFields) {
+        debug_assert!(self.len < ROOM);
+        self.ranges[self.len % ROOM] = (offset as u32, range);
+        self.len += 1;
     }
 
-    /// Takes the next, if it is a range.
+    pub fn push(&mut self, other: Other) {
+        self.other_at = self.other_at.min(self.len);
+        self.others.push_back((self.len, other));
+    }
+
+    /// Takes the next if it is a range, with the low half of its offset.
     #[inline(always)]
-    pub fn pop_range(&mut self) -> Option<(u32, &RangeFields)> {
-        let (index, range) = self.order.get(self.taken)?;
-        let range = range.as_ref()?;
-        self.taken += 1;
-        Some((*index, range))
+    pub fn pop_range(&mut self) -> Option<&(u32, RangeFields)> {
+        (self.taken < self.len && self.taken < self.other_at).then(|| {
+            self.taken += 1;
+            &self.ranges[(self.taken - 1) % ROOM]
+        })
     }
 
     /// Takes the next, once [`Self::pop_range`] has declined it.
-    pub fn pop_other(&mut self) -> Option<(u32, Element, Option<u32>)> {
-        let &(index, _) = self.order.get(self.taken)?;
-        let (element, cycles) = self.others.pop_front()?;
-        self.taken += 1;
-        Some((index, element, cycles))
+    pub fn pop_other(&mut self) -> Option<Other> {
+        let (_, other) = self.others.pop_front()?;
+        self.other_at = self.others.front().map_or(usize::MAX, |&(at, _)| at);
+        Some(other)
     }
 
     pub fn clear(&mut self) {
-        self.order.clear();
         self.others.clear();
-        self.taken = 0;
+        (self.len, self.taken, self.other_at) = (0, 0, usize::MAX);
     }
 }

@@ -21,6 +21,7 @@ pub use builtin::Builtin;
 pub use hooks::{Hook, Hooks};
 pub use indexes::Indexes;
 use queue::{Queue, Step};
+pub use sources::AnyDecoder;
 use sources::{Source, Sources};
 
 use crate::codes::{Op, Response, Result, Status};
@@ -113,7 +114,7 @@ impl Tree {
     pub fn add(
         &mut self,
         id: u8,
-        new: impl FnOnce(Hooks, Arc<Code>) -> Result<Box<dyn Decoder>>,
+        new: impl FnOnce(Hooks, Arc<Code>) -> Result<AnyDecoder>,
     ) -> Result {
         let key = self.key(id);
         let is_reserved = self.demux.is_some() && id == 0;
@@ -134,13 +135,13 @@ impl Tree {
 
     /// Changes the hooks of the source `id`.
     pub fn rewire(&mut self, id: u8, change: impl Fn(&mut Hooks)) -> Result {
-        self.source(id).map(|source| source.decoder.rewire(&change))
+        self.source(id).map(|source| source.decoder.get().rewire(&change))
     }
 
     /// Changes the hooks of every source, and of those to come.
     pub fn rewire_all(&mut self, change: impl Fn(&mut Hooks)) {
         change(&mut self.hooks);
-        self.sources.all().for_each(|source| source.decoder.rewire(&change));
+        self.sources.all().for_each(|source| source.decoder.get().rewire(&change));
     }
 
     /// Prints frames as `flags` and those of the tree ask.
@@ -153,13 +154,13 @@ impl Tree {
     pub fn stats(&mut self, id: u8) -> Result<&mut Stats> {
         let demux = self.demux.as_ref().map(|demux| demux.stats).unwrap_or_default();
         let source = self.source(id)?;
-        let channel = *source.decoder.stats().ok_or(Status::NOT_INIT)?;
+        let channel = *source.decoder.get().stats().ok_or(Status::NOT_INIT)?;
         *source.stats = Stats { version: crate::VERSION, revision: 1, channel, demux };
         Ok(&mut source.stats)
     }
 
     pub fn reset_stats(&mut self, id: u8) -> Result {
-        *self.source(id)?.decoder.stats().ok_or(Status::NOT_INIT)? = ChannelStats::default();
+        *self.source(id)?.decoder.get().stats().ok_or(Status::NOT_INIT)? = ChannelStats::default();
         self.demux.iter_mut().for_each(|demux| demux.stats = DemuxStats::default());
         self.stats(id).map(drop)
     }
@@ -186,6 +187,7 @@ impl Tree {
                 let Some(source) = self.sources.get(0) else { return (0, Response::NOT_INIT) };
                 let (used, answer) = source
                     .decoder
+                    .get()
                     .take(Input { bytes: rest, offset: index.into() }, &mut self.cache);
                 if answer.stops() {
                     self.queue.resume_first(0);
@@ -208,10 +210,14 @@ impl Tree {
         let Some(source) = self.queue.next_source().and_then(|key| self.sources.get(key)) else {
             return self.operate_all(Op::FLUSH, index);
         };
-        match source.decoder.flush(index) {
-            response if response.stops() => response,
-            response => response.max(self.run()),
+        let response = match &mut source.decoder {
+            AnyDecoder::Builtin(decoder) => decoder.flush(index),
+            AnyDecoder::Custom(decoder) => decoder.flush(index),
+        };
+        if response.stops() {
+            return response;
         }
+        response.max(self.run())
     }
 
     /// Ends the trace, after whatever a wait held back.
@@ -228,7 +234,7 @@ impl Tree {
         self.operate_all(Op::RESET, index)
     }
 
-    #[inline(never)]
+    #[cold]
     fn operate_all(&mut self, op: Op, index: u32) -> Response {
         self.queue.operate(op, index, self.sources.keys());
         self.run()
@@ -247,7 +253,7 @@ impl Tree {
                     let Some(source) = self.sources.get(key) else { continue };
                     let bytes = self.queue.bytes(range.clone());
                     let (used, answer) =
-                        source.decoder.take(Input { bytes, offset }, &mut self.cache);
+                        source.decoder.get().take(Input { bytes, offset }, &mut self.cache);
                     response.worsen(answer);
                     if answer.stops() {
                         let rest = range.start + used..range.end;
@@ -256,7 +262,7 @@ impl Tree {
                 }
                 Step::Operate(key, op, index) => {
                     let Some(source) = self.sources.get(key) else { continue };
-                    response.worsen(source.decoder.operate(op, index, &mut self.cache));
+                    response.worsen(source.decoder.get().operate(op, index, &mut self.cache));
                     if response.stops() {
                         self.queue.resume_first(key);
                     }

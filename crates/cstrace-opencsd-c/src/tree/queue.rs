@@ -80,7 +80,7 @@ struct Filler<'a> {
 impl Streams for Filler<'_> {
     fn data(&mut self, index: u64, id: u8, new: &[u8]) -> bool {
         let Some(source) = self.sources.get(id) else { return false };
-        let offset = source.decoder.indexes().expect(index as u32, new.len());
+        let offset = source.decoder.get().indexes().expect(index as u32, new.len());
         let Queue { steps, bytes } = self.queue;
         bytes.extend_from_slice(new);
         match steps.back_mut() {

@@ -1,12 +1,28 @@
 //! A tree's decoders, by trace ID.
 
-use super::{Decoder, Stats};
+use super::{Builtin, Decoder, Stats};
 
 /// The first trace ID that no source can have.
 const IDS: u8 = 0x70;
 
+/// A flush reaches a built-in decoder with no indirect call.
+pub enum AnyDecoder {
+    Builtin(Box<Builtin>),
+    Custom(Box<dyn Decoder>),
+}
+
+impl AnyDecoder {
+    #[inline(always)]
+    pub fn get(&mut self) -> &mut dyn Decoder {
+        match self {
+            Self::Builtin(decoder) => &mut **decoder,
+            Self::Custom(decoder) => &mut **decoder,
+        }
+    }
+}
+
 pub struct Source {
-    pub decoder: Box<dyn Decoder>,
+    pub decoder: AnyDecoder,
     /// Boxed, because the client keeps its address.
     pub stats: Box<Stats>,
 }
@@ -48,7 +64,7 @@ impl Sources {
         self.others.iter_mut().chain([&mut self.recent]).flatten()
     }
 
-    #[inline(never)]
+    #[cold]
     fn bring_forward(&mut self, key: u8) -> Option<()> {
         let wanted = self.others.get_mut(usize::from(key))?.take();
         self.others[usize::from(self.recent_key)] = std::mem::replace(&mut self.recent, wanted);

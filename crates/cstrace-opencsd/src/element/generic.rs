@@ -1,7 +1,7 @@
 //! `ocsd_generic_trace_elem`: an element as C sees it.
 
 use cstrace_decode::isa::{Class, Condition, Isa};
-use cstrace_decode::{Context, Outcome, Range, Security, Transaction};
+use cstrace_decode::{Context, Last, Outcome, Range, Security, Transaction};
 
 use super::Element;
 use super::message::{ItmKind, ItmTrace, SoftwareKind, SoftwareTrace};
@@ -109,28 +109,34 @@ pub struct Record {
     pub data: u64,
 }
 
-/// What a range sets in a [`Generic`].
+/// What a [`Generic`] shows of a range.
 #[derive(Clone, Copy, Debug)]
 pub struct RangeFields {
     start: u64,
     end: u64,
-    /// These lie side by side there: the last instruction's type and subtype, the flags, and
-    /// the number of instructions.
-    words: [u32; 4],
+    instructions: u32,
+    last: Last,
     isa: Isa,
+    outcome: Outcome,
 }
 
 impl RangeFields {
+    /// Fills a place that no range has taken.
+    pub const NONE: Self = Self {
+        start: 0,
+        end: 0,
+        instructions: 0,
+        last: Last { class: Class::Ordinary, condition: Condition::Always, size: 0 },
+        isa: Isa::A64,
+        outcome: Outcome::Sequential,
+    };
+
     /// Those of `range`, whose last instruction may be no waypoint to its trace unit.
     #[inline(always)]
     pub fn new(range: &Range, is_waypoint: bool) -> Self {
-        let Range { start, end, isa, last, .. } = *range;
-        let class = if is_waypoint { last.class } else { Class::Ordinary };
-        let [kind, subtype] = instruction_type(class, isa);
-        let flags = bit(range.outcome != Outcome::NotTaken, flag::EXECUTED)
-            | u32::from(last.size) << 1
-            | bit(is_conditional(last.condition), flag::CONDITIONAL);
-        Self { start, end, words: [kind, subtype, flags, range.instructions], isa }
+        let Range { start, end, instructions, isa, last, outcome, .. } = *range;
+        let last = if is_waypoint { last } else { Last { class: Class::Ordinary, ..last } };
+        Self { start, end, instructions, last, isa, outcome }
     }
 }
 
@@ -169,7 +175,11 @@ impl Generic {
     pub fn set_range(&mut self, range: &RangeFields) {
         (self.kind, self.isa) = (kind::INSTR_RANGE, isa_code(range.isa));
         (self.start, self.end) = (range.start, range.end);
-        [self.last[0], self.last[1], self.flags, self.payload[0]] = range.words;
+        self.last = instruction_type(range.last.class, range.isa);
+        self.payload[0] = range.instructions;
+        self.flags = bit(range.outcome != Outcome::NotTaken, flag::EXECUTED)
+            | u32::from(range.last.size) << 1
+            | bit(is_conditional(range.last.condition), flag::CONDITIONAL);
     }
 
     fn set_time(&mut self, time: u64) {
