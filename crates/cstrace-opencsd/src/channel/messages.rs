@@ -125,7 +125,8 @@ impl Meaning for Itm {
             }
             itm::Packet::LocalTimestamp { ticks, delay } => {
                 self.local_time = self.local_time.wrapping_add(u64::from(ticks) * self.prescaler);
-                Some(ItmKind::LocalTime { ticks, delay, time: self.local_time })
+                let size = parsed.bytes().len().saturating_sub(1).max(1) as u8;
+                Some(ItmKind::LocalTime { ticks, size, delay, time: self.local_time })
             }
             itm::Packet::GlobalLow { value, bits, wrapped, clock_changed } => {
                 self.global_time = self.global_time >> bits << bits | u64::from(value);

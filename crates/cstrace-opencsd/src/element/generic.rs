@@ -339,9 +339,9 @@ fn set_itm(generic: &mut Generic, trace: ItmTrace) -> u32 {
     let (kind, source, size, value) = match trace.kind {
         ItmKind::Software { port, payload } => (0, port, payload.size, payload.value),
         ItmKind::Hardware { source, payload } => (1, source, payload.size, payload.value),
-        ItmKind::LocalTime { ticks, delay, time } => {
+        ItmKind::LocalTime { ticks, size, delay, time } => {
             generic.set_time(time);
-            (2 + u32::from(delay.timestamp) + 2 * u32::from(delay.packet), 0, 0, ticks)
+            (2 + u32::from(delay.timestamp) + 2 * u32::from(delay.packet), 0, size, ticks)
         }
         ItmKind::GlobalTime { time, clock_changed } => {
             generic.flags = bit(clock_changed, flag::CLOCK_CHANGED);

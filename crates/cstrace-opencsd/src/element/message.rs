@@ -34,6 +34,6 @@ pub struct ItmTrace {
 pub enum ItmKind {
     Software { port: u8, payload: LowBytes },
     Hardware { source: u8, payload: LowBytes },
-    LocalTime { ticks: u32, delay: Delay, time: u64 },
+    LocalTime { ticks: u32, size: u8, delay: Delay, time: u64 },
     GlobalTime { time: u64, clock_changed: bool },
 }
