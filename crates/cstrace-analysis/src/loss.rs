@@ -59,9 +59,12 @@ impl Tally {
     }
 }
 
+/// A kind of cause, and the image at fault.
+type Kind = (Discriminant<Cause>, Option<ImageId>);
+
 /// The gaps in a part of one stream.
 #[derive(Debug, Default)]
-pub struct Gaps(FxHashMap<(Discriminant<Cause>, Option<ImageId>), (&'static str, Tally)>);
+pub struct Gaps(FxHashMap<Kind, (&'static str, Tally)>);
 
 impl Gaps {
     /// Takes an [`Event::Gap`].
