@@ -93,31 +93,6 @@ impl Sink for Sums {
     }
 }
 
-/// [`Sums`] with the cycles added up too.
-#[derive(Debug, Default, PartialEq)]
-pub struct Totals(Sums, u64);
-
-impl Sink for Totals {
-    fn event(&mut self, offset: u64, event: Event) {
-        match event {
-            Event::CycleCount(Some(cycles)) => self.1 += u64::from(cycles),
-            _ => self.0.event(offset, event),
-        }
-    }
-
-    fn takes_summaries(&self) -> bool {
-        true
-    }
-
-    fn takes_totals(&self) -> bool {
-        true
-    }
-
-    fn summary(&mut self, summary: Summary) {
-        self.0.summary(summary);
-    }
-}
-
 /// Events, less the offsets and contexts of ranges. It reads each stretch only once.
 #[derive(Default)]
 pub struct Remembered<const TALLIES: bool> {

@@ -2,15 +2,15 @@
 
 use cstrace_decode::etm3::{Config, Decoder, Interpreter, Parser, Registers};
 use cstrace_decode::{
-    BlockCache, Cause, Checks, Event, Input, Memory, Outcome, Policy, Recovery, Sink, Transfer,
-    Vector,
+    BlockCache, Cause, Checks, Event, Input, Memory, Outcome, Policy, Recovery, Sink, Summary,
+    Transfer, Vector,
 };
 use cstrace_encode::program::{Execution, Options, Truth};
 use cstrace_encode::{self as encode, Delivery, Step};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::common::{Events, Processes, Remembered, Small, Sums, Totals, assert_same, cut, seeded};
+use crate::common::{Events, Processes, Remembered, Small, Sums, assert_same, cut, seeded};
 
 struct Case {
     run: Execution,
@@ -176,6 +176,31 @@ fn transfers_made(case: &Case) -> Vec<Option<Transfer>> {
     let mut transfers: Vec<_> = traced.map(transfer).collect();
     transfers.dedup_by(|a, b| a.is_none() && b.is_none());
     transfers
+}
+
+/// [`Sums`] with the cycles added up too.
+#[derive(Debug, Default, PartialEq)]
+struct Totals(Sums, u64);
+
+impl Sink for Totals {
+    fn event(&mut self, offset: u64, event: Event) {
+        match event {
+            Event::CycleCount(Some(cycles)) => self.1 += u64::from(cycles),
+            _ => self.0.event(offset, event),
+        }
+    }
+
+    fn takes_summaries(&self) -> bool {
+        true
+    }
+
+    fn takes_totals(&self) -> bool {
+        true
+    }
+
+    fn summary(&mut self, summary: Summary) {
+        self.0.summary(summary);
+    }
 }
 
 proptest! {
