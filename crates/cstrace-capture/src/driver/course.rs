@@ -1,5 +1,6 @@
 //! Which streams the driver decodes, and in what order.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -50,6 +51,8 @@ pub(super) struct Jobs<'a> {
     spare: Vec<Vec<u8>>,
     /// Without a guide.
     feed: Feed<'a>,
+    /// What the feed gave beyond a job. All the streams of a buffer end at once.
+    surplus: VecDeque<Segment>,
     /// With one: for each stream that has not ended, in the buffers that are open.
     supplies: FxHashMap<Stream, Arc<Mutex<Supply<'a, Segment>>>>,
 }
@@ -58,7 +61,16 @@ impl<'a> Jobs<'a> {
     pub fn new(capture: &'a Capture, course: Course<'a>, segment_bytes: usize) -> Self {
         let feed = Feed::new(capture, 0..capture.buffers.len(), segment_bytes);
         let (stop, spare, supplies) = (Stop::current(), Vec::new(), FxHashMap::default());
-        Self { capture, course, segment_bytes, stop, spare, feed, supplies }
+        Self {
+            capture,
+            course,
+            segment_bytes,
+            stop,
+            spare,
+            feed,
+            surplus: VecDeque::new(),
+            supplies,
+        }
     }
 
     /// The next segments. Empty at the end.
@@ -72,15 +84,23 @@ impl<'a> Jobs<'a> {
         if let Some(guide) = self.course.guide {
             return self.next_guided(guide);
         }
-        loop {
+        while self.surplus.is_empty() {
             let mut job = self.feed.next_job(&mut self.spare)?;
-            let is_end = job.is_empty();
+            if job.is_empty() {
+                break;
+            }
             let unwanted = job.extract_if(.., |segment| !(self.course.is_wanted)(segment.stream));
             self.spare.extend(unwanted.map(|segment| segment.bytes));
-            if is_end || !job.is_empty() {
-                return Ok(job);
-            }
+            self.surplus = job.into();
         }
+        let mut weight = 0;
+        let fitting = self.surplus.iter().take_while(|segment| {
+            let has_room = weight < self.segment_bytes;
+            weight += segment.job_weight();
+            has_room
+        });
+        let count = fitting.count();
+        Ok(self.surplus.drain(..count).collect())
     }
 
     pub fn take_undecoded(&mut self) -> Undecoded {

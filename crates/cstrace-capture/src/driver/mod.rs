@@ -15,6 +15,7 @@ mod segment;
 mod supply;
 
 use std::collections::{BTreeMap, HashMap};
+use std::panic::resume_unwind;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use cstrace_decode::{BlockCache, Config, Decoder, Policy, Sink, Tally};
@@ -170,20 +171,23 @@ impl Capture {
     }
 }
 
-/// Runs `work` on each of so many threads, or on the calling thread if that is one.
+/// Runs `work` on each of so many threads, of which the caller is one.
 fn on_threads<T: Send>(
     capture: &Capture,
     threads: usize,
     work: impl Fn() -> T + Sync,
 ) -> Result<Vec<T>, Error> {
-    if threads <= 1 {
-        return Ok(vec![work()]);
-    }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
-    Ok(pool.in_file(capture.path())?.broadcast(|_| work()))
+    std::thread::scope(|scope| {
+        let others = (1..threads).map(|_| std::thread::Builder::new().spawn_scoped(scope, &work));
+        let others = others.collect::<Result<Vec<_>, _>>().in_file(capture.path())?;
+        let own = work();
+        let joined = others.into_iter().map(|other| other.join());
+        let joined = joined.map(|done| done.unwrap_or_else(|panic| resume_unwind(panic)));
+        Ok(joined.chain([own]).collect())
+    })
 }
 
-/// A panic in a sink reaches the caller through the thread pool, so poison adds nothing.
+/// A panic in a sink reaches the caller when the threads are joined, so poison adds nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
