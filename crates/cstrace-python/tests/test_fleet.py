@@ -77,7 +77,7 @@ def test_two_hundred_captures_with_bad_ones_and_killed_workers(tmp_path: Path, r
                 doomed.remove(worker)
             assert job.wait(120) == 0, Path("said").read_text()
         finally:
-            job.send_signal(signal.SIGINT)
+            job.terminate()
     assert addresses and addresses <= {"0100007F", "0000000000000000FFFF00000100007F", "0" * 25 + "1000000"}
 
     for name in ("autofdo", "bolt"):

@@ -48,6 +48,8 @@ def stops_early(capture: cstrace.Capture) -> Iterator[None]:
 
 def press_ctrl_c_soon() -> None:
     """From Python code, which can run only if the decode has let go of the GIL."""
+    # A background job starts with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     before = bytes_read()
 
     def press() -> None:
