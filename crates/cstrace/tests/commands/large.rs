@@ -28,20 +28,22 @@ fn write_with_hole(path: &Path, before: &[u8], hole: u64, after: &[u8]) {
 }
 
 /// Runs `check` in 1 GiB of anonymous memory.
-fn check(shell: &Shell, capture: &str) -> Value {
-    let script = format!("ulimit -d 1048576; exec \"$0\" check --json --threads 2 {capture}");
-    let output = shell.command(Path::new("sh"), "-c").arg(script).arg(cstrace()).output().unwrap();
+fn check(shell: &Shell, program: &Path, capture: &str) -> Value {
+    let script = format!("ulimit -d 1048576; exec \"$0\" check --json --threads 1 {capture}");
+    let output = shell.command(Path::new("sh"), "-c").arg(script).arg(program).output().unwrap();
     serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
 }
 
 #[test]
-#[ignore = "needs a file system with holes"]
+#[ignore = "needs a release build, and a file system with holes"]
 fn offsets_in_a_stream_go_past_4_gib() {
     let shell = Shell::new();
     let raw = |ini| String::from_utf8(ini).unwrap().replace("=coresight", "=source_data").into();
     shell.edit("demo/trace.ini", raw);
     write_with_hole(&shell.path("demo/trace_0.bin"), &[], HOLE, &trace());
-    let check = check(&shell, "demo");
+    // A test build takes over half a minute to read so much.
+    let release = cstrace().parent().unwrap().with_file_name("release/cstrace");
+    let check = check(&shell, &release, "demo");
     assert_eq!(check["instructions"], 3);
     assert_eq!(check["trace_bytes"], HOLE + trace().len() as u64);
     let mut gaps = check["gaps"].as_array().unwrap().iter();
@@ -63,7 +65,7 @@ fn offsets_in_a_recording_go_past_4_gib() {
     let (path, (header, records)) = (shell.path("large.data"), file.split_at(16));
     write_with_hole(&path, &[header, &skip].concat(), HOLE + 16, records);
     File::options().write(true).open(path).unwrap().write_all_at(&skip, 32 + HOLE / 2).unwrap();
-    let small = check(&shell, "small.data");
+    let small = check(&shell, cstrace(), "small.data");
     assert_eq!(small["gaps"][0]["cause"], "missing-code");
-    assert_eq!(check(&shell, "large.data"), small);
+    assert_eq!(check(&shell, cstrace(), "large.data"), small);
 }
