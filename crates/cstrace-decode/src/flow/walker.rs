@@ -477,6 +477,8 @@ impl<'a, 'm> Walker<'a, 'm> {
     fn fail_check(&mut self, gap: Gap) {
         self.open_gap(gap);
         if self.flow.policy.recovery == Recovery::NextSyncPacket {
+            // Which packet is seen next depends on how many were queued.
+            self.data(Data::Lost);
             self.flow.context = None;
             self.needs_sync = true;
         }

@@ -317,3 +317,25 @@ proptest! {
         assert_same(&events, &case.events());
     }
 }
+
+#[test]
+fn a_failed_check_gives_up_late_values_at_once() {
+    let policy = Policy { recovery: Recovery::NextSyncPacket, ..Policy::default() };
+    let mut given_up = 0;
+    for seed in 0..200 {
+        let mut case = Case::new(seed, true);
+        case.run.images.iter_mut().for_each(|image| image.bytes.rotate_left(8));
+        let cache = &mut Processes::cache(&case.run);
+        let events: Events = case.decode_in([&case.stream[..]], policy, cache);
+        for pair in events.windows(2) {
+            if let [(failed, Event::Gap(gap)), (offset, Event::Transfer(transfer))] = pair
+                && gap.cause == Cause::WrongImage
+                && transfer.out_of_order
+            {
+                assert_eq!(offset, failed, "seed {seed}");
+                given_up += 1;
+            }
+        }
+    }
+    assert!(given_up > 0);
+}
