@@ -63,6 +63,7 @@ pub fn check(capture: &Capture) {
         // Sources have no order among themselves, so any can have a cause's first gap.
         for loss in check.gaps.iter_mut().filter(|loss| loss.by_source.len() > 1) {
             (loss.source, loss.offset, loss.address) = (None, None, None);
+            loss.advice.clear();
         }
         Some(check)
     };
