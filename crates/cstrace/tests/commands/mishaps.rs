@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -38,6 +38,20 @@ const PRINTERS: &[&str] = &[
 const TRACE: &str = "demo/trace_0.bin";
 const CODE: &str = "demo/memory_0_0.bin";
 
+/// A background job starts with SIGINT ignored, or SIGHUP under `nohup`, and its children inherit that.
+#[allow(unsafe_code)]
+fn heed_ctrl_c(command: &mut Command) {
+    // SAFETY: `signal` can be called between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            [libc::SIGINT, libc::SIGHUP]
+                .into_iter()
+                .for_each(|it| _ = libc::signal(it, libc::SIG_DFL));
+            Ok(())
+        })
+    };
+}
+
 impl Shell {
     fn names(&self, folder: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
@@ -56,6 +70,7 @@ impl Shell {
         while theirs.write(&[b' '; 1024]).is_ok() {}
         theirs.set_nonblocking(false).unwrap();
         let mut command = self.command(cstrace(), words);
+        heed_ctrl_c(&mut command);
         (command.stdout(Stdio::null()).stderr(OwnedFd::from(theirs)).spawn().unwrap(), ours)
     }
 }
