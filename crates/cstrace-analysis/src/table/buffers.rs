@@ -2,11 +2,13 @@
 //! to decode the rows in it, so a batch that its reader drops is filled again.
 
 use std::mem::take;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::Pod;
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
+
+use crate::lock;
 
 /// How many vectors of each type are kept for reuse.
 const MOST_SPARE: usize = 128;
@@ -30,10 +32,6 @@ impl<T> Pool<T> {
             spare.push(values);
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A type that values are stored as.

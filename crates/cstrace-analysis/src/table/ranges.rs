@@ -186,6 +186,11 @@ impl Sink for Part<'_> {
         self.stage.stretch(stretch);
     }
 
+    #[inline(always)]
+    fn try_stretch(&mut self, stretch: Stretch<'_>) -> bool {
+        self.stage.try_stretch(stretch).is_some()
+    }
+
     fn swap_notes(&mut self, notes: &mut Notes) {
         self.stage.swap_notes(notes);
     }

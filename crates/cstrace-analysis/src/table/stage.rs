@@ -92,6 +92,14 @@ struct Kept {
 }
 
 impl Kept {
+    /// The first piece of `stretch`, and its rows.
+    #[inline(always)]
+    fn place(&self, stretch: Stretch<'_>) -> Option<(usize, usize)> {
+        let (column, row) = stretch.key();
+        let place = *self.places.get(column)?.get(row)?;
+        (place != 0).then_some(((place >> 8) as usize, usize::from(place as u8)))
+    }
+
     fn learn(&mut self, stretch: Stretch<'_>, naming: Naming<'_>) -> Option<()> {
         let ranges = Vec::from_iter(stretch.ranges());
         let first = Some(self.pieces.len()).filter(|&first| first < MOST_PIECES)?;
@@ -174,28 +182,32 @@ impl<'s> Stage<'s> {
         kept.downcast_mut().into_iter().for_each(|kept| swap(&mut self.kept, kept));
     }
 
-    /// Does the same as [`Self::range`] for each of its ranges.
+    /// [`Self::stretch`] with no call in it, for one that is known and fits.
     #[inline(always)]
-    pub fn stretch(&mut self, stretch: Stretch<'_>) {
-        let (column, row) = stretch.key();
-        let place = self.kept.places.get(column).and_then(|column| column.get(row));
-        let Some(&place @ 1..) = place else { return self.learn(stretch) };
-        let (mut piece, mut left) = ((place >> 8) as usize, usize::from(place as u8));
+    pub fn try_stretch(&mut self, stretch: Stretch<'_>) -> Option<()> {
+        let (first, rows) = self.kept.place(stretch)?;
+        if self.staged + rows >= STAGED {
+            return None;
+        }
+        let mut done = 0;
         loop {
-            self.latest.put(self.staged, &self.kept.pieces[piece]);
-            self.advance(left.min(WIDTH));
-            if left <= WIDTH {
-                return;
+            self.latest.put(self.staged + done, self.kept.pieces.get(first + done / WIDTH)?);
+            done += WIDTH;
+            if done >= rows {
+                self.staged += rows;
+                return Some(());
             }
-            (piece, left) = (piece + 1, left - WIDTH);
         }
     }
 
-    #[cold]
-    #[inline(never)]
-    fn learn(&mut self, stretch: Stretch<'_>) {
-        self.kept.learn(stretch, self.naming);
-        stretch.ranges().for_each(|range| self.range(&range));
+    /// Does the same as [`Self::range`] for each of its ranges.
+    pub fn stretch(&mut self, stretch: Stretch<'_>) {
+        if self.kept.place(stretch).is_none() {
+            self.kept.learn(stretch, self.naming);
+        }
+        if self.try_stretch(stretch).is_none() {
+            stretch.ranges().for_each(|range| self.range(&range));
+        }
     }
 
     #[inline(always)]
@@ -208,7 +220,10 @@ impl<'s> Stage<'s> {
         (latest.bytes[at], latest.instructions[at]) = sizes;
         (latest.lower[at], latest.upper[at]) = (range.start as u32, (range.start >> 32) as u32);
         (latest.image[at], latest.flags[at]) = (self.image.1, flags_of(range));
-        self.advance(1);
+        self.staged += 1;
+        if self.staged == STAGED {
+            self.unstage();
+        }
     }
 
     #[cold]
@@ -220,14 +235,6 @@ impl<'s> Stage<'s> {
         self.rows.instructions.push(range.instructions);
         self.rows.image.push(self.image.1);
         self.rows.flags.push(flags_of(&range));
-    }
-
-    #[inline(always)]
-    fn advance(&mut self, rows: usize) {
-        self.staged += rows;
-        if self.staged >= STAGED {
-            self.unstage();
-        }
     }
 
     #[cold]
