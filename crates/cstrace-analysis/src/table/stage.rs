@@ -152,6 +152,8 @@ impl Latest {
 /// Takes ranges, and gives rows.
 pub(super) struct Stage<'s> {
     latest: Latest,
+    /// Where rows are widened.
+    near: [u64; STAGED],
     /// How many rows that has, which between calls is less than [`STAGED`].
     staged: usize,
     /// The cache's, while it lends them.
@@ -169,7 +171,16 @@ impl<'s> Stage<'s> {
         let ([lower, upper, image], [bytes, instructions]) = ([[0; LEN]; 3], [[0; LEN]; 2]);
         let latest = Latest { lower, upper, image, bytes, instructions, flags: [0; LEN] };
         let (kept, rows) = Default::default();
-        Self { latest, staged: 0, kept, image: (None, naming(None)), rows, naming, buffers }
+        Self {
+            latest,
+            near: [0; STAGED],
+            staged: 0,
+            kept,
+            image: (None, naming(None)),
+            rows,
+            naming,
+            buffers,
+        }
     }
 
     #[inline(always)]
@@ -240,7 +251,7 @@ impl<'s> Stage<'s> {
     #[cold]
     #[inline(never)]
     fn unstage(&mut self) {
-        let (len, Self { latest, rows, buffers, .. }) = (take(&mut self.staged), self);
+        let (len, Self { latest, near, rows, buffers, .. }) = (take(&mut self.staged), self);
         // A job can have hundreds of short segments, which must not each hold large vectors.
         if rows.len() == 0 && len >= STAGED {
             let [bytes, instructions, image] = [(); 3].map(|()| buffers.take());
@@ -248,9 +259,17 @@ impl<'s> Stage<'s> {
                 Rows { start: buffers.take(), bytes, instructions, image, flags: buffers.take() };
         }
         let halves = latest.lower[..len].iter().zip(&latest.upper[..len]);
-        append(&mut rows.start, halves.map(|(&low, &high)| u64::from(high) << 32 | u64::from(low)));
-        append(&mut rows.bytes, latest.bytes[..len].iter().map(|&it| it.into()));
-        append(&mut rows.instructions, latest.instructions[..len].iter().map(|&it| it.into()));
+        append(
+            near,
+            &mut rows.start,
+            halves.map(|(&low, &high)| u64::from(high) << 32 | u64::from(low)),
+        );
+        append(near, &mut rows.bytes, latest.bytes[..len].iter().map(|&it| it.into()));
+        append(
+            near,
+            &mut rows.instructions,
+            latest.instructions[..len].iter().map(|&it| it.into()),
+        );
         rows.image.extend_from_slice(&latest.image[..len]);
         rows.flags.extend_from_slice(&latest.flags[..len]);
     }
@@ -265,8 +284,12 @@ impl<'s> Stage<'s> {
 /// Extends a column by way of the nearest cache. A copy writes whole cache lines, which need not be
 /// read first, and that more than pays for the extra step.
 #[inline(always)]
-fn append<T: Word>(column: &mut Vec<T>, values: impl ExactSizeIterator<Item = T>) {
-    let (len, mut near) = (values.len(), [T::zeroed(); STAGED + WIDTH]);
+fn append<T: Word>(
+    near: &mut [u64],
+    column: &mut Vec<T>,
+    values: impl ExactSizeIterator<Item = T>,
+) {
+    let (len, near) = (values.len(), bytemuck::cast_slice_mut(near));
     near.iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
     column.extend_from_slice(&near[..len]);
 }
