@@ -21,6 +21,8 @@ fn perfs() -> [PathBuf; 2] {
 /// bytes before a sync point, which we list as one packet.
 fn packets(dump: &str) -> String {
     let lines = dump.lines().filter(|line| line.contains("ID:") && !line.contains("NOT_SYNC"));
+    // OpenCSD starts the first A-sync at any zeros that happen to come before it.
+    let lines = lines.skip(1);
     Vec::from_iter(lines.map(|line| line.split("; INFO=").next().unwrap_or(line))).join("\n")
 }
 
