@@ -77,7 +77,12 @@ def test_ctrl_c_stops_a_decode(long: cstrace.Capture, decode: Callable[[cstrace.
         decode(long)
 
 
-@pytest.mark.parametrize("read", [pa.table, pl.DataFrame, lambda it: duckdb.from_arrow(it).sum("bytes").fetchall()])
+def sum_in_duckdb(table: cstrace.Table) -> object:
+    """With more threads, DuckDB can give the scan to one of them and look at no signal until it ends."""
+    return duckdb.connect(config={"threads": 1}).from_arrow(table).sum("bytes").fetchall()
+
+
+@pytest.mark.parametrize("read", [pa.table, pl.DataFrame, sum_in_duckdb])
 def test_ctrl_c_stops_a_library(long: cstrace.Capture, read: Callable[[cstrace.Table], object]) -> None:
     with stops_early(long), pytest.raises((KeyboardInterrupt, RuntimeError)) as raised:
         try:
