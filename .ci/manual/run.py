@@ -16,6 +16,7 @@ import re
 import shlex
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def script(page: Path) -> str:
 
 
 def check(page: Path) -> bool:
-    errors = wrong_options(page.read_text())
+    start, errors = time.monotonic(), wrong_options(page.read_text())
     if commands := script(page):
         ran = subprocess.run(
             [HERE / "throwaway", "bash", "-euxo", "pipefail", "-c", commands],
@@ -78,7 +79,8 @@ def check(page: Path) -> bool:
         )
         if ran.returncode != 0:
             errors.append("\n".join(ran.stderr.splitlines()[-60:]))
-    print("\n".join([f"{page.name}: {'FAILED' if errors else 'ok'}", *errors]), flush=True)
+    verdict = f"{page.name}: {'FAILED' if errors else 'ok'} ({time.monotonic() - start:.0f} s)"
+    print("\n".join([verdict, *errors]), flush=True)
     return not errors
 
 
