@@ -13,8 +13,8 @@ use crate::errors::raise;
 
 /// How long Ctrl-C can go unnoticed.
 pub const PATIENCE: Duration = Duration::from_millis(20);
-/// How many items a worker can be ahead of its reader.
-const AHEAD: usize = 4;
+/// How many items a worker can be ahead of its reader. With more, batches leave the cache.
+const AHEAD: usize = 2;
 
 /// What a worker gives: any number of items, and then its result.
 pub enum Message<T, R> {

@@ -35,7 +35,7 @@ const FIELDS: &[(&str, Type)] = &[
 ];
 
 /// A byte of trace is about one range, and at most 24, so this bounds the size of a batch.
-const SEGMENT_BYTES: usize = 32 << 10;
+const SEGMENT_BYTES: usize = 64 << 10;
 /// No reader takes batches faster than this many threads make them, and each holds some.
 const MOST_THREADS: usize = 8;
 
