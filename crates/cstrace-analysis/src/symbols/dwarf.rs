@@ -1,13 +1,15 @@
 //! Source lines and inlining, from DWARF.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
-use gimli::{DwarfSections, EndianSlice, RunTimeEndian};
+use gimli::{DwarfSections, EndianSlice, RelocateReader, RunTimeEndian, SectionId};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
 use super::demangle::demangle;
+use super::discarded::{Zero, unit_entries};
 use super::layout::{Layout, is_code};
 
 /// A place in the source.
@@ -42,12 +44,18 @@ pub struct LineRow {
 /// No real section unpacks to so many times the size of its whole file.
 const MOST_GROWTH: u64 = 100;
 
-type Context<'a> = addr2line::Context<EndianSlice<'a, RunTimeEndian>>;
+type Context<'a> = addr2line::Context<RelocateReader<EndianSlice<'a, RunTimeEndian>, Zero<'a>>>;
+
+struct Sections<'a> {
+    bytes: DwarfSections<(SectionId, Cow<'a, [u8]>)>,
+    /// `None` if address 0 cannot be told from the mark of discarded code.
+    unit_entries: Option<Vec<Range<usize>>>,
+}
 
 self_cell::self_cell!(
     /// Compressed sections are unpacked into memory that the context then borrows.
     struct Parsed<'a> {
-        owner: DwarfSections<Cow<'a, [u8]>>,
+        owner: Sections<'a>,
         #[not_covariant]
         dependent: Context,
     }
@@ -61,9 +69,9 @@ pub(super) struct Dwarf<'a> {
 
 impl<'a> Dwarf<'a> {
     /// `None` if the file has no debug information that can be read.
-    pub fn new(bytes: &'a [u8]) -> Option<Self> {
+    pub fn new(bytes: &'a [u8], has_code_at_zero: impl Fn() -> bool) -> Option<Self> {
         let file = object::File::parse(bytes).ok().filter(Object::has_debug_symbols)?;
-        let sections = DwarfSections::load(|id| match file.section_by_name(id.name()) {
+        let unpack = |id: SectionId| match file.section_by_name(id.name()) {
             Some(section) if is_needed(id) => match section.compressed_data()? {
                 data if data.uncompressed_size / MOST_GROWTH > bytes.len() as u64 => {
                     Ok(Cow::default())
@@ -71,11 +79,17 @@ impl<'a> Dwarf<'a> {
                 data => data.decompress(),
             },
             _ => Ok(Cow::default()),
-        });
+        };
+        let bytes = DwarfSections::load(|id| unpack(id).map(|bytes| (id, bytes))).ok()?;
         let endian =
             if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-        let parsed = Parsed::try_new(sections.ok()?, |sections| {
-            Context::from_dwarf(sections.borrow(|bytes| EndianSlice::new(bytes, endian)))
+        let unit_entries = (!has_code_at_zero())
+            .then(|| unit_entries(&bytes.borrow(|(_, bytes)| EndianSlice::new(bytes, endian))));
+        let parsed = Parsed::try_new(Sections { bytes, unit_entries }, |sections| {
+            Context::from_dwarf(sections.bytes.borrow(|(id, bytes)| {
+                let zero = sections.unit_entries.as_ref().map_or(Zero::Real, |it| Zero::of(*id, it));
+                RelocateReader::new(EndianSlice::new(bytes, endian), zero)
+            }))
         });
         let code = file.sections().filter(is_code).map(|code| (code.address(), code.size()));
         Some(Self { parsed: parsed.ok()?, code: code.collect() })
@@ -104,7 +118,6 @@ impl<'a> Dwarf<'a> {
         let mut rows = Vec::new();
         self.parsed.with_dependent(|_, context| {
             let mut files = FxHashMap::<&str, Arc<str>>::default();
-            // By section, since the linker leaves the rows of discarded functions at address 0.
             for &(start, size) in &self.code {
                 let found = context.find_location_range(start, start.saturating_add(size));
                 rows.extend(found.into_iter().flatten().filter_map(|(address, size, location)| {
@@ -122,8 +135,8 @@ impl<'a> Dwarf<'a> {
 }
 
 /// Unpacking the others would only take time.
-fn is_needed(section: gimli::SectionId) -> bool {
-    use gimli::SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
+fn is_needed(section: SectionId) -> bool {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
     !matches!(section, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes)
 }
 

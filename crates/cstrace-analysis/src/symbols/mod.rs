@@ -5,17 +5,19 @@
 //! missing, damaged or no ELF simply has no symbols.
 
 mod demangle;
+mod discarded;
 mod dwarf;
 mod functions;
 mod layout;
 mod plt;
 mod source;
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use cstrace_capture::{Capture, FileId, Image};
 use cstrace_decode::ImageId;
 
+use crate::lock;
 use dwarf::Dwarf;
 pub use dwarf::{Frame, Line, LineRow};
 use functions::Table;
@@ -151,8 +153,9 @@ impl<'a> Symbols<'a> {
 
     /// Locked, because it parses each compilation unit on first use.
     fn dwarf(&self) -> Option<MutexGuard<'_, Dwarf<'a>>> {
-        let load = || self.debug().into_iter().chain([self.code]).find_map(Dwarf::new);
-        let dwarf = self.dwarf.get_or_init(|| load().map(Mutex::new)).as_ref()?;
-        Some(dwarf.lock().unwrap_or_else(PoisonError::into_inner))
+        let at_zero = || self.content(self.file_offset(0)?);
+        let read = |bytes| Dwarf::new(bytes, || matches!(at_zero(), Some(Content::Code(_))));
+        let load = || self.debug().into_iter().chain([self.code]).find_map(read);
+        self.dwarf.get_or_init(|| load().map(Mutex::new)).as_ref().map(lock)
     }
 }

@@ -1,11 +1,12 @@
 //! The text of source lines.
 
 use std::fs;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
 use super::Line;
+use crate::lock;
 
 /// A path comes from debug information, and can name anything.
 const LARGEST: u64 = 64 << 20;
@@ -17,7 +18,7 @@ pub struct Sources(Mutex<FxHashMap<Arc<str>, Vec<Box<str>>>>);
 impl Sources {
     /// The text of `line`, if its file is on this machine at the path that it was compiled from.
     pub fn text(&self, line: &Line) -> Option<String> {
-        let mut files = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut files = lock(&self.0);
         let lines = files.entry(line.file.clone()).or_insert_with(|| read(&line.file));
         lines.get(line.number.checked_sub(1)? as usize).map(|text| text.to_string())
     }

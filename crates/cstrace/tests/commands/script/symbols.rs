@@ -94,3 +94,41 @@ fn lines_inlining_and_plt_entries_agree_with_llvm() {
         assert!(rows.iter().any(|row| symbols.frames(row.offset).len() == 3));
     }
 }
+
+#[test]
+#[ignore = "needs Arm cross compilers"]
+fn a_function_that_the_linker_discarded_has_no_lines() {
+    let shell = Shell::new();
+    // From line 4 on. At address 0, it reaches past all the code that is kept.
+    let unused = format!("void unused(void) {{\n{}}}\n", "v += v;\n".repeat(400));
+    let kept = "volatile int v;\nstatic inline void add(void) { v++; }\n\
+                void _start(void) { add(); v = 2; }\n";
+    fs::write(shell.path("gc.c"), format!("{kept}{unused}")).unwrap();
+    for (compiler, flags) in [
+        ("aarch64-linux-gnu-gcc", "-pie"),
+        ("aarch64-linux-gnu-gcc", "-pie -gdwarf-4"),
+        ("arm-linux-gnueabihf-gcc", "-static -Wl,-Ttext=0x100,--build-id=none"),
+    ] {
+        let flags = format!("{flags} -O1 -g -nostdlib -ffunction-sections -Wl,--gc-sections gc.c");
+        output(&mut shell.command(Path::new(compiler), &flags));
+        let bytes = fs::read(shell.path("a.out")).unwrap();
+        let symbols = Symbols::new(&bytes, None);
+        let rows = symbols.line_rows();
+        assert!(rows.iter().all(|row| row.line.number < 4), "{flags}: {rows:?}");
+        let inlined = rows.iter().find(|row| row.line.number == 2).unwrap();
+        let names = symbols.frames(inlined.offset).into_iter().map(|it| it.function.unwrap());
+        assert_eq!(Vec::from_iter(names), ["add", "_start"], "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs an Arm cross compiler"]
+fn code_at_address_zero_keeps_its_lines() {
+    let shell = Shell::new();
+    fs::write(shell.path("zero.c"), "void _start(void) { for (;;); }\n").unwrap();
+    let flags = "-g -nostdlib -static -Wl,-Ttext=0,--build-id=none zero.c";
+    output(&mut shell.command(Path::new("aarch64-linux-gnu-gcc"), flags));
+    let bytes = fs::read(shell.path("a.out")).unwrap();
+    let symbols = Symbols::new(&bytes, None);
+    assert_eq!(symbols.line(symbols.file_offset(0).unwrap()).unwrap().number, 1);
+}
