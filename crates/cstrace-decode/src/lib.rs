@@ -52,6 +52,7 @@ mod event;
 mod exception;
 mod flow;
 pub mod frames;
+mod fused;
 mod gap;
 pub mod isa;
 pub mod itm;

@@ -87,7 +87,8 @@ impl<'a> Dwarf<'a> {
             .then(|| unit_entries(&bytes.borrow(|(_, bytes)| EndianSlice::new(bytes, endian))));
         let parsed = Parsed::try_new(Sections { bytes, unit_entries }, |sections| {
             Context::from_dwarf(sections.bytes.borrow(|(id, bytes)| {
-                let zero = sections.unit_entries.as_ref().map_or(Zero::Real, |it| Zero::of(*id, it));
+                let zero =
+                    sections.unit_entries.as_ref().map_or(Zero::Real, |it| Zero::of(*id, it));
                 RelocateReader::new(EndianSlice::new(bytes, endian), zero)
             }))
         });

@@ -2,9 +2,9 @@
 
 use super::interpreter::cycle_count;
 use super::replay::{self, Rest};
-use super::{Config, Interpreter, Packet, Parser};
+use super::{Config, Interpreter, Parser};
 use crate::flow::Element;
-use crate::{BlockCache, Cause, Event, Input, Memory, Policy, Sink};
+use crate::{BlockCache, Event, Input, Memory, Policy, Sink};
 
 /// Turns one source's bytes into [`Event`]s. They do not depend on where the input is cut.
 ///
@@ -23,10 +23,7 @@ impl Decoder {
         Self { parser, interpreter: Interpreter::new(config, policy), offset: 0 }
     }
 
-    /// Sets the offset of the next byte, which events are numbered by.
-    pub fn set_offset(&mut self, offset: u64) {
-        self.offset = offset;
-    }
+    crate::fused::stream_methods!();
 
     /// Decodes the next piece of the stream, and returns how many bytes it used: all of them,
     /// unless [`Sink::is_full`] says stop.
@@ -50,41 +47,6 @@ impl Decoder {
         }
         self.offset = input.offset;
         bytes.len() - input.bytes.len()
-    }
-
-    /// Reports that trace is missing here. Decoding resumes at the next sync point.
-    pub fn lose(
-        &mut self,
-        cause: Cause,
-        cache: &mut BlockCache<dyn Memory + '_>,
-        sink: &mut dyn Sink,
-    ) {
-        // A packet that the loss cut short is part of that loss.
-        let skipped =
-            self.parser.finish().filter(|last| !matches!(last.packet, Packet::Damaged(_)));
-        skipped.into_iter().for_each(|last| self.interpreter.packet(last.offset, last.packet));
-        self.interpreter.lose(self.offset, cause);
-        self.interpreter.drain(cache, sink);
-    }
-
-    /// Reports an event from outside the stream, such as a trigger, at the current offset.
-    pub fn insert(
-        &mut self,
-        event: Event,
-        cache: &mut BlockCache<dyn Memory + '_>,
-        sink: &mut dyn Sink,
-    ) {
-        self.interpreter.insert(self.offset, event);
-        self.interpreter.drain(cache, sink);
-    }
-
-    /// Ends the stream with [`Event::TraceEnd`]. The decoder can then take another.
-    pub fn finish(&mut self, cache: &mut BlockCache<dyn Memory + '_>, sink: &mut dyn Sink) {
-        if let Some(last) = self.parser.finish() {
-            self.interpreter.packet(last.offset, last.packet);
-        }
-        self.interpreter.finish(self.offset);
-        self.interpreter.drain(cache, sink);
     }
 
     fn replay<S: Sink>(

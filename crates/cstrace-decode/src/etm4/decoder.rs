@@ -1,7 +1,7 @@
 //! The parser and the interpreter in one loop.
 
-use super::{Config, Input, Interpreter, Packet, Parser};
-use crate::{BlockCache, Cause, Event, Memory, Policy, Sink};
+use super::{Config, Input, Interpreter, Parser};
+use crate::{BlockCache, Event, Memory, Policy, Sink};
 
 /// Turns one source's bytes into [`Event`]s. They do not depend on where the input is cut.
 ///
@@ -26,10 +26,7 @@ impl Decoder {
         }
     }
 
-    /// Sets the offset of the next byte, which events are numbered by.
-    pub fn set_offset(&mut self, offset: u64) {
-        self.offset = offset;
-    }
+    crate::fused::stream_methods!();
 
     /// Decodes the next piece of the stream, and returns how many bytes it used.
     ///
@@ -53,41 +50,5 @@ impl Decoder {
         }
         self.offset = input.offset;
         bytes.len() - input.bytes.len()
-    }
-
-    /// Reports that trace is missing here. Decoding resumes at the next sync point.
-    pub fn lose(
-        &mut self,
-        cause: Cause,
-        cache: &mut BlockCache<dyn Memory + '_>,
-        sink: &mut dyn Sink,
-    ) {
-        if let Some(parsed) = self.parser.finish()
-            && matches!(parsed.packet, Packet::Unsynchronised { .. })
-        {
-            self.interpreter.packet(parsed.offset, parsed.packet);
-        }
-        self.interpreter.lose(self.offset, cause);
-        self.interpreter.drain(cache, sink);
-    }
-
-    /// Reports an event from outside the stream, such as a trigger, at the current offset.
-    pub fn insert(
-        &mut self,
-        event: Event,
-        cache: &mut BlockCache<dyn Memory + '_>,
-        sink: &mut dyn Sink,
-    ) {
-        self.interpreter.insert(self.offset, event);
-        self.interpreter.drain(cache, sink);
-    }
-
-    /// Ends the stream with [`Event::TraceEnd`]. The decoder can then take another.
-    pub fn finish(&mut self, cache: &mut BlockCache<dyn Memory + '_>, sink: &mut dyn Sink) {
-        if let Some(parsed) = self.parser.finish() {
-            self.interpreter.packet(parsed.offset, parsed.packet);
-        }
-        self.interpreter.finish(self.offset);
-        self.interpreter.drain(cache, sink);
     }
 }
