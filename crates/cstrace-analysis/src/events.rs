@@ -207,3 +207,9 @@ fn a_cast_is_the_index_of_its_name() {
     assert!(ISAS.iter().enumerate().all(|(at, &isa)| isa as usize == at));
     assert!(CLASSES.iter().enumerate().all(|(at, &class)| class as usize == at));
 }
+
+#[test]
+fn a_return_to_thread_mode_has_that_name() {
+    let event = Event::Handler { vector: Vector::M(0), step: cstrace_decode::HandlerStep::Resumed };
+    assert_eq!(fields(&event)["name"], "Thread");
+}

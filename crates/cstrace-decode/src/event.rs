@@ -362,7 +362,6 @@ impl fmt::Display for Event {
             }
             Self::Message(message) => message.fmt(f),
             Self::Sample(sample) => sample.fmt(f),
-            Self::Handler { vector: Vector::M(0), step } => write!(f, "{step} Thread"),
             Self::Handler { vector, step } => write!(f, "{step} {vector}"),
             Self::Watchpoint(hit) => hit.fmt(f),
             Self::CounterWrap(counters) => counters.fmt(f),

@@ -51,7 +51,8 @@ pub enum Vector {
     Irq,
     /// FIQ.
     Fiq,
-    /// An M-profile exception, by its number in IPSR: external interrupt `n` is `16 + n`.
+    /// An M-profile exception, by its number in IPSR: external interrupt `n` is `16 + n`, and 0
+    /// is Thread mode.
     M(u16),
     /// M-profile lockup.
     Lockup,
@@ -100,6 +101,7 @@ impl fmt::Display for Vector {
             Self::Fiq => "FIQ",
             Self::Lockup => "Lockup",
             Self::Other => "Other",
+            Self::M(0) => "Thread",
             Self::M(2) => "NMI",
             Self::M(3) => "HardFault",
             Self::M(4) => "MemManage",

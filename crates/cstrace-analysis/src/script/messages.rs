@@ -280,12 +280,10 @@ impl<'s, 'a> Transcript<'s, 'a> {
                 ("sample", json!({ "state": state }), None)
             }
             Event::Handler { vector, step } => {
-                let text = event.to_string();
-                let name = text.split_once(' ').map(|(_, name)| name);
                 let number = if let Vector::M(number) = vector { Some(number) } else { None };
                 (
                     "exception",
-                    json!({ "step": step.to_string(), "name": name, "number": number }),
+                    json!({ "step": step.to_string(), "name": vector.to_string(), "number": number }),
                     None,
                 )
             }
