@@ -1,6 +1,7 @@
 //! The writes of the sysfs back end, and the state that it leaves.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -167,6 +168,8 @@ fn kernel_trace_decodes_against_the_saved_kcore() {
         assert!(ended.err.contains("snapshot: 6 instructions in"), "{ended:?}");
     }
     Ended::of(&mut command_in(mock.root(), "cstrace check --strict snapshot.old")).ok();
+    let mode = mock.root().join("snapshot").metadata().unwrap().mode();
+    assert_eq!(mode & 0o077, 0, "others can read the kernel");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod settings;
 mod tracee;
 
 use std::fs;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
@@ -162,7 +163,8 @@ impl Sysfs {
     fn save(&self, mut buffers: Vec<Buffer>, code: Vec<Dump>, folder: &Path) -> Result<()> {
         // Readers share one core's memory among all.
         buffers[0].cores[0].dumps = code;
-        fs::create_dir(folder).at(folder)?;
+        // It holds what only root or the traced user could read: their code, and where it was.
+        fs::DirBuilder::new().mode(0o700).create(folder).at(folder)?;
         for (name, bytes) in snapshot::files(&buffers) {
             fs::write(folder.join(&name), bytes).at(folder.join(name))?;
         }
