@@ -34,9 +34,11 @@ impl Output {
             refuse_if(!is_recording, format!("{name} exists and is no recording"), ELSEWHERE)?;
         }
         let parent = path.parent().filter(|parent| *parent != Path::new(""));
+        let parent = parent.unwrap_or(Path::new("."));
+        refuse_if(!parent.is_dir(), format!("{} is not a folder", parent.display()), ELSEWHERE)?;
         let scratch = tempfile::Builder::new()
             .prefix(".cstrace-")
-            .tempdir_in(parent.unwrap_or(Path::new(".")))
+            .tempdir_in(parent)
             .map_err(|error| error.kind())
             .at(&path)?;
         Ok(Self { path, old, scratch })

@@ -204,3 +204,9 @@ fn an_interrupt_ends_the_recording_and_disables_every_device() {
         assert!(mock.root().join("snapshot/trace_0.bin").exists());
     }
 }
+
+#[test]
+fn an_output_in_no_folder_is_refused() {
+    let ended = Mock::linux_6_1().record("--backend sysfs --all -o nowhere/snapshot true");
+    assert!(ended.err.contains("nowhere is not a folder"), "{ended:?}");
+}
