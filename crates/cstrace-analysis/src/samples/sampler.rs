@@ -21,6 +21,7 @@ pub struct Sampler<'a> {
     paths: FxHashMap<Stream, Path>,
     chains: Option<Chains<'a>>,
     chain: Vec<Place>,
+    has_execution: bool,
 }
 
 /// What lasts from one of a source's streams to the next.
@@ -75,6 +76,7 @@ impl<'a> Sampler<'a> {
             paths: FxHashMap::default(),
             chains: (itrace.call_chain != 0).then(|| Chains::new(capture)),
             chain: Vec::new(),
+            has_execution: false,
         })
     }
 
@@ -83,12 +85,20 @@ impl<'a> Sampler<'a> {
         self.chains = Some(Chains::new(self.capture));
     }
 
+    /// Whether any selected instruction has run, sampled or not.
+    pub fn has_execution(&self) -> bool {
+        self.has_execution
+    }
+
     /// Gives `output` the samples of the next slice.
     pub fn take<O: Output>(
         &mut self,
         slice: &Slice<'_, '_>,
         output: &mut O,
     ) -> Result<(), O::Error> {
+        let is_range = |entry: &Entry| matches!(entry.event, Event::Range(_));
+        self.has_execution =
+            self.has_execution || slice.is_selected && slice.entries().iter().any(is_range);
         let stream = slice.origin.stream;
         let owner = Owner::of(slice.origin.thread, stream.source);
         let mut step = Step {

@@ -127,11 +127,7 @@ fn print_in<'a, S: Style<'a> + Send, E: From<Error> + From<io::Error>>(
             // There is no telling where among the samples these belong.
             printer.put_side_band(u64::MAX)?;
         }
-        let mut has_execution = false;
         let losses = ordered.run_with_unselected(|slice| {
-            let is_range = |entry: &Entry| matches!(entry.event, Event::Range(_));
-            has_execution =
-                has_execution || slice.is_selected && slice.entries().iter().any(is_range);
             if !transcript.wants(slice.origin.stream) {
                 transcript.release();
                 printer.put_lines(&mut transcript)?;
@@ -157,6 +153,7 @@ fn print_in<'a, S: Style<'a> + Send, E: From<Error> + From<io::Error>>(
         printer.put_side_band(u64::MAX)?;
         printer.pipeline.send(&mut printer.batch)?;
         printer.pipeline.finish()?;
+        let has_execution = sampler.has_execution();
         Ok(Printed { samples: printer.samples, events: printer.events, has_execution, losses })
     })
 }

@@ -38,6 +38,7 @@ fn a_gap_is_reported_and_fails_only_under_strict() {
     );
     assert!(ran.status == 0 && ran.err.contains("1 gap (1 bad-opcode)"), "{ran:?}");
     assert_eq!(shell.run("check --strict demo").status, 1);
+    assert!(shell.run("calls demo --function none").err.contains("no call passes"));
 
     let object: Value = serde_json::from_str(&ran.out).unwrap();
     let [bytes, lost] =

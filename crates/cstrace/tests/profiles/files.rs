@@ -56,6 +56,8 @@ fn an_empty_capture_is_named_and_spoils_only_a_strict_export() {
             .fails("$CSTRACE export --to perf --itrace=i demo -o few.data")
             .contains("no samples")
     );
+    let unselected = folder.fails("$CSTRACE export --to perf --time 5,6 demo -o none.data");
+    assert!(unselected.contains("no execution passes the filters"), "{unselected}");
     assert_eq!(folder.list("."), ["demo", "empty", "out"]);
 }
 

@@ -18,6 +18,8 @@ use records::{BRANCHES, INSTRUCTIONS, Records};
 pub struct Written {
     /// How many samples there are.
     pub samples: u64,
+    /// Whether any selected instruction ran.
+    pub has_execution: bool,
     /// The losses in the selected trace.
     pub losses: Vec<Loss>,
 }
@@ -61,7 +63,7 @@ pub fn write<E: From<Error> + From<io::Error>>(
 
     let (samples, features) = (records.samples, records.features());
     file::finish(&attrs, &features, out)?;
-    Ok(Written { samples, losses })
+    Ok(Written { samples, has_execution: sampler.has_execution(), losses })
 }
 
 fn when(condition: bool, fields: u64) -> u64 {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 
+use cstrace::Error;
 use cstrace::analysis::printable;
 use cstrace::analysis::stacks::{Axis, Call, Mark, Pruning, Scope, Subject, Timeline};
 
@@ -48,12 +49,12 @@ pub fn run(args: &Args, out: &mut (dyn Write + Send)) -> Result<(), Failure> {
     let replayed = timeline.replay(&pruning, |mark| printer.mark(mark).map_err(Failure::from))?;
     printer.out.flush()?;
     replayed.omissions(&pruning, timeline.axis()).for_each(text::warn);
-    let empty = match (timeline.total().instructions, replayed.given) {
-        (0, _) => Some(args.filters.why_empty()),
-        (_, 0) => Some("no call passes --function and --min-duration"),
-        _ => None,
-    };
-    verdict::give(&capture, timeline.losses(), empty, false)
+    let empty = (timeline.total().instructions == 0).then(|| args.filters.why_empty());
+    verdict::give(&capture, timeline.losses(), empty, false)?;
+    match replayed.given {
+        0 => Err(Error::new(capture.path(), "no call passes --function and --min-duration").into()),
+        _ => Ok(()),
+    }
 }
 
 struct Printer<'t, 'a, W> {

@@ -226,7 +226,8 @@ fn perf(args: &Args) -> Result<(), Failure> {
         out.keep_private()?;
         let (options, filter) = (args.input.decode_options(), args.filters.filter());
         let written = export::perf::write::<Failure>(&capture, &options, &filter, &itrace, out)?;
-        verdict::give(&capture, &written.losses, None, args.strict)?;
+        let empty = (!written.has_execution).then(|| args.filters.why_empty());
+        verdict::give(&capture, &written.losses, empty, args.strict)?;
         match written.samples {
             0 => Err(Error::new(capture.path(), "no samples: less was decoded than one period. Give a shorter one, as in --itrace=i100il").into()),
             _ => Ok(()),
