@@ -102,6 +102,7 @@ fn a_snapshot_packs_without_its_stray_files() {
         shell.run("lister -ss_dir b.tar -decode").out,
         shell.run("lister -ss_dir demo -decode").out
     );
+    assert!(shell.run("pack demo -o -").status == 2 && !shell.path("-").exists());
     assert!(shell.run("pack demo -o demo/trace_0.bin").err.contains("demo/trace_0.bin"));
     assert_eq!(shell.run("check demo").status, 0);
 }

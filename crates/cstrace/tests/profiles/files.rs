@@ -62,6 +62,12 @@ fn an_empty_capture_is_named_and_spoils_only_a_strict_export() {
 }
 
 #[test]
+fn a_pipe_gets_no_part_of_a_perf_data() {
+    let text = with_demo().fails("$CSTRACE export --to perf --itrace=b demo -o /dev/stdout");
+    assert!(text.starts_with("cstrace: /dev/stdout: is not a file"), "{text}");
+}
+
+#[test]
 fn no_input_is_replaced() {
     let folder = with_demo();
     folder.run("cp -r demo before; ln -s demo/trace_0.bin link");

@@ -1,8 +1,8 @@
 //! `cstrace export`
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::io::{Seek, Write};
+use std::path::PathBuf;
 
 use cstrace::analysis::counts::{BinaryId, Counted, Counts};
 use cstrace::analysis::export::lcov::Coverage;
@@ -101,13 +101,6 @@ impl Args {
             false => Err(Failure::Usage("this format takes one capture".into())),
         }
     }
-
-    fn no_stdout(&self, what: &str) -> Result<(), Failure> {
-        match self.output == Path::new("-") {
-            true => Err(Failure::Usage(format!("this format needs {what} for -o, and not -"))),
-            false => Ok(()),
-        }
-    }
 }
 
 /// The sum of all the captures.
@@ -170,7 +163,7 @@ impl Sum {
 }
 
 fn profiles(args: &Args, format: Profile) -> Result<(), Failure> {
-    args.no_stdout("a folder")?;
+    output::refuse_stdout(&args.output, "a folder")?;
     let Sum { counts, inputs, .. } = Sum::of(args, false)?;
     output::watch_signals();
     let written = cstrace::profiles::write(&counts, format, &args.output, &inputs)?;
@@ -195,7 +188,7 @@ fn lcov(args: &Args, stdout: &mut dyn Write) -> Result<(), Failure> {
 fn parquet(args: &Args) -> Result<(), Failure> {
     use export::parquet::{edges, ranges};
 
-    args.no_stdout("a folder")?;
+    output::refuse_stdout(&args.output, "a folder")?;
     let sum = Sum::of(args, true)?;
     let folder = output::folder(&args.output)?;
     sum.with_symbols(|symbols, inputs| {
@@ -215,13 +208,17 @@ fn parquet(args: &Args) -> Result<(), Failure> {
 
 fn perf(args: &Args) -> Result<(), Failure> {
     args.only_one_capture()?;
-    args.no_stdout("a file")?;
+    output::refuse_stdout(&args.output, "a file")?;
     let usual = || "i100000il".parse().map_err(Failure::Usage);
     let itrace = args.itrace.clone().map_or_else(usual, Ok)?;
     let mut open = args.input.open_options()?;
     open.trust_timestamps |= itrace.trust_timestamps;
     let capture = args.input.open_with(open)?;
     let file = output::prepare(&args.output, &Inputs::of(&capture), |out| {
+        // The header is written last.
+        if out.stream_position().is_err() {
+            return Err(Error::new(&args.output, "is not a file, which this format needs").into());
+        }
         // As perf does, since the file tells where the kernel and every program were loaded.
         out.keep_private()?;
         let (options, filter) = (args.input.decode_options(), args.filters.filter());
@@ -241,7 +238,7 @@ fn perfetto(args: &Args) -> Result<(), Failure> {
     const MOST_CALLS: u64 = 500_000;
 
     args.only_one_capture()?;
-    args.no_stdout("a file")?;
+    output::refuse_stdout(&args.output, "a file")?;
     let capture = args.input.open()?;
     let scope = Scope::new(&capture, args.input.decode_options(), args.filters.filter());
     let timeline = Timeline::new(scope, args.by_instructions)?;

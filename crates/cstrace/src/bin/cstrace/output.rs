@@ -22,6 +22,14 @@ pub fn write(
     Ok(prepare(path, inputs, |file| fill(file))?.publish()?)
 }
 
+/// For an output that must be `what`, such as "a folder".
+pub fn refuse_stdout(path: &Path, what: &str) -> Result<(), Failure> {
+    match path == Path::new("-") {
+        true => Err(Failure::Usage(format!("this format needs {what} for -o, and not -"))),
+        false => Ok(()),
+    }
+}
+
 /// Comes before the first file or folder is made.
 pub fn watch_signals() {
     #[cfg(unix)]

@@ -20,6 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut dyn Write) -> Result<(), Failure> {
+    output::refuse_stdout(&args.output, "a file")?;
     let options = args.input.open_options()?;
     let capture = args.input.open_with(options.clone())?;
     // Decoding is what shows which code is needed.
