@@ -1,6 +1,7 @@
 //! A small capture that needs no hardware.
 
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
@@ -9,11 +10,12 @@ use cstrace_encode::program::Assembler;
 use cstrace_encode::{Context, Isa, frames};
 
 use crate::Error;
+use crate::output::{Inputs, OutputFile, OutputFolder};
 
 /// How many instructions ran.
 pub const INSTRUCTIONS: u64 = 38;
 
-/// Writes the demo as a snapshot in the new folder `path`, or finds it already there.
+/// Writes the demo as a snapshot in the new or empty folder `path`, or finds it already there.
 ///
 /// It is the ETMv4 trace of a loop that calls a function three times, with one interrupt.
 pub fn write(path: &Path) -> Result<(), Error> {
@@ -27,14 +29,13 @@ pub fn write(path: &Path) -> Result<(), Error> {
     if fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::new(path, "holds other files: name a new folder for the demo"));
     }
-    let write = || {
-        let parent =
-            path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."));
-        let scratch = tempfile::tempdir_in(parent)?;
-        files.iter().try_for_each(|(name, bytes)| fs::write(scratch.path().join(name), bytes))?;
-        fs::rename(scratch.path(), path)
+    let folder = OutputFolder::create(path)?;
+    let write = |(name, bytes): &(String, Vec<u8>)| {
+        let mut file = OutputFile::create(&path.join(name), &Inputs::default())?;
+        file.write_all(bytes).map_err(|error| file.blame(error))?;
+        file.close()
     };
-    crate::output::without_interruption(write).map_err(|error| Error::new(path, error))
+    folder.publish(files.iter().map(write).collect::<Result<Vec<_>, _>>()?)
 }
 
 fn files() -> Vec<(String, Vec<u8>)> {

@@ -80,6 +80,7 @@ fn the_demo_runs_twice_and_spares_other_files() {
             ran.out.contains("from 0x400028 to 0x400038") && ran.out.contains("Nothing was lost")
         );
     }
+    assert_eq!(shell.run("demo new/folder").status, 0);
     fs::write(shell.path("cstrace-demo/trace.ini"), "mine").unwrap();
     assert!(shell.run("demo").err.contains("cstrace-demo: holds other files"));
     assert_eq!(fs::read(shell.path("cstrace-demo/trace.ini")).unwrap(), b"mine");

@@ -1,12 +1,10 @@
 //! `cstrace man` and `cstrace completions`, which are made from the definitions of the commands.
 
-use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
 use clap::CommandFactory;
 use clap_mangen::Man;
-use cstrace::Error;
 use cstrace::output::Inputs;
 
 use crate::{Command, Failure, output};
@@ -23,19 +21,20 @@ pub struct CompletionsArgs {
     shell: clap_complete::Shell,
 }
 
-pub fn man(args: &ManArgs, out: &mut dyn Write) -> Result<(), Failure> {
-    fs::create_dir_all(&args.folder).map_err(|error| Error::new(&args.folder, error))?;
+pub fn man(args: &ManArgs) -> Result<(), Failure> {
+    let folder = output::folder(&args.folder)?;
     // The lister parses its own flags, so clap does not know them.
     let mut main = Command::command()
         .disable_help_subcommand(true)
         .mut_subcommand("lister", |lister| lister.after_help(cstrace_opencsd::lister::HELP));
     main.build();
-    for command in main.get_subcommands().chain([&main]) {
+    let write = |command: &clap::Command| {
         let page = Man::new(command.clone()).source(concat!("cstrace ", env!("CARGO_PKG_VERSION")));
         let path = args.folder.join(page.get_filename());
-        output::write(&path, &Inputs::default(), out, |file| Ok(page.render(file)?))?;
-    }
-    Ok(())
+        output::prepare(&path, &Inputs::default(), |file| Ok(page.render(file)?))
+    };
+    let pages = main.get_subcommands().chain([&main]).map(write);
+    Ok(folder.publish(pages.collect::<Result<Vec<_>, _>>()?)?)
 }
 
 pub fn completions(args: &CompletionsArgs, out: &mut dyn Write) -> Result<(), Failure> {

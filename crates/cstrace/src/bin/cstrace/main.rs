@@ -95,7 +95,7 @@ fn main() -> ExitCode {
         Command::Pack(args) => pack::run(&args, out),
         Command::Lister(args) => lister::run(args, out),
         Command::Completions(args) => help::completions(&args, out),
-        Command::Man(args) => help::man(&args, out),
+        Command::Man(args) => help::man(&args),
     };
     let flushed = out.flush().map_err(Failure::from);
     result.and(flushed).map_or_else(Failure::report, |()| ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use cstrace::output::{Closed, Inputs, OutputFile};
+use cstrace::output::{Closed, Inputs, OutputFile, OutputFolder};
 
 use crate::Failure;
 
@@ -37,10 +37,9 @@ pub fn watch_signals() {
 }
 
 /// Makes the folder at `path`, for files that are to appear together.
-#[cfg(feature = "parquet")]
-pub fn folder(path: &Path) -> Result<cstrace::output::OutputFolder, Failure> {
+pub fn folder(path: &Path) -> Result<OutputFolder, Failure> {
     watch_signals();
-    Ok(cstrace::output::OutputFolder::create(path)?)
+    Ok(OutputFolder::create(path)?)
 }
 
 /// Lets `fill` write a file, which the caller is to publish.

@@ -1,5 +1,7 @@
 //! Files that appear whole or not at all, and never replace an input.
 
+mod inputs;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
@@ -8,7 +10,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tempfile::TempPath;
 
-use crate::{Capture, Error};
+use crate::Error;
+pub use inputs::Inputs;
 
 /// The temporary file of each [`OutputFile`] that is open, and the new folders of each
 /// [`OutputFolder`].
@@ -33,7 +36,7 @@ pub fn abandon_all(end: impl FnOnce()) {
 }
 
 /// Makes [`abandon_all`] wait for a short `step`.
-pub(crate) fn without_interruption<T>(step: impl FnOnce() -> T) -> T {
+fn without_interruption<T>(step: impl FnOnce() -> T) -> T {
     static STEP: Mutex<()> = Mutex::new(());
     let _step = STEP.lock().unwrap_or_else(PoisonError::into_inner);
     step()
@@ -57,9 +60,7 @@ impl OutputFolder {
             fs::create_dir_all(path)
         });
         made.map(|()| folder).map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => {
-                Error::new(path, "is not a folder, which this format needs")
-            }
+            io::ErrorKind::AlreadyExists => Error::new(path, "is not a folder"),
             _ => Error::new(path, error),
         })
     }
@@ -77,59 +78,6 @@ impl Drop for OutputFolder {
             unfinished.remove(folder);
             _ = fs::remove_dir(folder);
         }
-    }
-}
-
-/// The files that no output may replace.
-#[derive(Clone, Debug, Default)]
-pub struct Inputs {
-    files: BTreeSet<PathBuf>,
-    /// Captures that are folders.
-    folders: BTreeSet<PathBuf>,
-}
-
-impl Inputs {
-    /// The trace, descriptions and code of `capture`. Its debug files count once they were read.
-    pub fn of(capture: &Capture) -> Self {
-        let mut inputs = Self::default();
-        inputs.add_capture(capture);
-        inputs
-    }
-
-    /// Adds what [`Self::of`] has.
-    pub fn add_capture(&mut self, capture: &Capture) {
-        let path = capture.path();
-        self.add(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-        let is_index = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("ini"));
-        let real = path.canonicalize().ok();
-        self.folders.extend(if is_index {
-            real.and_then(|real| Some(real.parent()?.to_owned()))
-        } else {
-            real
-        });
-        let trace: BTreeSet<_> =
-            capture.buffers().iter().flat_map(|buffer| buffer.files()).collect();
-        trace.into_iter().for_each(|file| self.add(file));
-        capture.images().iter().for_each(|image| self.add(image.expected_path()));
-        capture.files_used().iter().for_each(|file| self.add(&file.path));
-    }
-
-    /// Adds one file.
-    pub fn add(&mut self, path: &Path) {
-        self.files.extend(path.canonicalize());
-    }
-
-    /// Adds what `other` has.
-    pub fn merge(&mut self, other: &Self) {
-        self.files.extend(other.files.iter().cloned());
-        self.folders.extend(other.folders.iter().cloned());
-    }
-
-    fn has(&self, real: &Path) -> bool {
-        let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let describes = name.ends_with(".ini") || name == "data" || name.starts_with("data.");
-        self.files.contains(real)
-            || describes && real.ancestors().skip(1).any(|folder| self.folders.contains(folder))
     }
 }
 
