@@ -1,4 +1,4 @@
-//! Answers from decoded trace. This crate knows events, and nothing of protocols.
+//! Answers from decoded trace. This crate knows events, and nothing of packets.
 
 mod check;
 pub mod counts;

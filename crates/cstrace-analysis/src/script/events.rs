@@ -5,8 +5,6 @@
 use cstrace_decode::Event;
 use serde_json::{Map, Value, json};
 
-use crate::samples::Itrace;
-
 /// The line of one event.
 pub(super) struct Description {
     /// What the `event` field says.
@@ -22,24 +20,6 @@ impl Description {
     pub fn new(name: &'static str, text: String, members: Value) -> Self {
         let members = if let Value::Object(members) = members { members } else { Map::new() };
         Self { name, text, members }
-    }
-}
-
-/// Whether `event` gets a line.
-#[inline]
-pub(super) fn is_shown(event: &Event, itrace: &Itrace) -> bool {
-    match event {
-        Event::Gap(_) => itrace.errors,
-        // These are frequent, and never have a line.
-        Event::Context { .. }
-        | Event::ExceptionReturn
-        | Event::TraceOn
-        | Event::TraceEnd
-        | Event::GapEnd { .. }
-        | Event::Timestamp { .. }
-        | Event::TimestampMarker
-        | Event::CycleCount(_) => false,
-        _ => describe(event).is_some(),
     }
 }
 

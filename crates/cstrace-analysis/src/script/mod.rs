@@ -265,8 +265,11 @@ impl<'a, S: Style<'a> + Send> Printer<'_, '_, 'a, S> {
                 _ => None,
             };
             self.names.extend(named);
-            let is_mmap = matches!(record.kind, SideBandKind::Mmap(_));
-            if if is_mmap { self.options.mmap_events } else { self.options.task_events } {
+            let is_shown = match record.kind {
+                SideBandKind::Mmap(_) => self.options.mmap_events,
+                _ => self.options.task_events,
+            };
+            if is_shown {
                 self.send_if_full()?;
                 let name = record.sample.tid.and_then(|tid| self.names.get(&tid));
                 self.batch.side_band(record, name.unwrap_or(&":-1"));
@@ -294,8 +297,9 @@ impl<'a, S: Style<'a> + Send> Output for Printer<'_, '_, 'a, S> {
     }
 
     fn event(&mut self, entry: &Entry) -> io::Result<()> {
-        let is_shown = events::is_shown(&entry.event, &self.options.itrace);
-        let description = is_shown.then(|| events::describe(&entry.event)).flatten();
-        description.map_or(Ok(()), |description| self.put_line(entry, description))
+        if matches!(entry.event, Event::Gap(_)) && !self.options.itrace.errors {
+            return Ok(());
+        }
+        events::describe(&entry.event).map_or(Ok(()), |line| self.put_line(entry, line))
     }
 }

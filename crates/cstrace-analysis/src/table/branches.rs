@@ -32,7 +32,7 @@ pub(super) fn run(
 ) -> Result<Vec<Loss>, Error> {
     let capture = symbols.capture();
     let ordered = Ordered::new(capture, options, filter, who::order(fields, filter))?;
-    let itrace: Itrace = "b".parse().expect("it is a letter of --itrace");
+    let itrace = Itrace { branches: true, ..Itrace::default() };
     let mut sampler = Sampler::new(&ordered, &itrace)?;
     let (locator, buffers) = (Locator::new(symbols, fields), Buffers::default());
     let mut rows = Rows {
