@@ -205,6 +205,11 @@ impl Capture {
         files
     }
 
+    /// The separate debug files that were read so far, those of [`OpenOptions::elfs`] included.
+    pub fn debug_files(&self) -> impl Iterator<Item = &Path> {
+        self.images().iter().filter_map(Image::debug_path)
+    }
+
     /// Fails if a file of code or debug information has changed since it was first read, so that
     /// what came from it may be wrong. Decoding does this itself. Do it again after reading
     /// symbols or [`Image::bytes`].

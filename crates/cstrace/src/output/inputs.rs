@@ -37,6 +37,7 @@ impl Inputs {
         trace.into_iter().for_each(|file| self.add(file));
         capture.images().iter().for_each(|image| self.add(image.expected_path()));
         capture.files_used().iter().for_each(|file| self.add(&file.path));
+        capture.debug_files().for_each(|file| self.add(file));
     }
 
     /// Adds one file.

@@ -68,6 +68,21 @@ fn a_pipe_gets_no_part_of_a_perf_data() {
 }
 
 #[test]
+fn the_debug_file_of_an_added_elf_is_an_input() {
+    use cstrace::encode::containers::elf::Elf;
+
+    let folder = with_demo();
+    let code = std::fs::read(folder.path("demo/memory_0_0.bin")).unwrap();
+    let mut elf = Elf::new(0x40_0000, &code).with_id(&[1; 20]);
+    elf.sections.push((".gnu_debuglink", b"app.dbg\0\0\0\0\0".to_vec()));
+    for name in ["app", "app.dbg"] {
+        std::fs::write(folder.path(name), elf.finish()).unwrap();
+    }
+    let text = folder.fails("$CSTRACE export --to folded demo --elf app -o app.dbg");
+    assert!(text.contains("is an input"), "{text}");
+}
+
+#[test]
 fn no_input_is_replaced() {
     let folder = with_demo();
     folder.run("cp -r demo before; ln -s demo/trace_0.bin link");
