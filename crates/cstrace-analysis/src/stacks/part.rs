@@ -21,6 +21,7 @@ const MOST_LARGE: usize = 16;
 /// costs page faults, and freeing another thread's takes its allocator's lock.
 pub(super) struct Kit<'a> {
     routines: Arc<Routines<'a>>,
+    makes_nests: bool,
     spare: Mutex<Spare>,
 }
 
@@ -44,8 +45,8 @@ impl Spare {
 }
 
 impl<'a> Kit<'a> {
-    pub fn new(routines: Arc<Routines<'a>>) -> Self {
-        Self { routines, spare: Mutex::default() }
+    pub fn new(routines: Arc<Routines<'a>>, makes_nests: bool) -> Self {
+        Self { routines, makes_nests, spare: Mutex::default() }
     }
 
     /// Keeps `reel` for reuse if this is the last of its pieces.
@@ -84,7 +85,8 @@ impl<'k, 'a> Part<'k, 'a> {
         let spare = &mut *lock(&kit.spare);
         tracker.spans = spare.spans.pop().unwrap_or_default();
         tracker.reel = spare.large.pop().or_else(|| spare.small.pop()).unwrap_or_default();
-        let (turns, (scripts, gaps)) = (spare.turns.pop().unwrap_or_default(), Default::default());
+        let (turns, gaps) = (spare.turns.pop().unwrap_or_default(), Gaps::default());
+        let scripts = Scripts::new(kit.makes_nests);
         Self { tracker, scripts, kit, turns, is_selected: true, gaps, has_ended: false }
     }
 
@@ -142,7 +144,7 @@ impl Sink for Part<'_, '_> {
 
     #[inline(always)]
     fn try_stretch(&mut self, stretch: Stretch<'_>) -> bool {
-        self.scripts.try_play(&mut self.tracker, stretch).is_some()
+        self.scripts.try_play(stretch).is_some()
     }
 
     fn swap_notes(&mut self, notes: &mut Notes) {

@@ -68,9 +68,19 @@ impl Place {
     /// Whether nothing says that `other` is in another function.
     #[inline(always)]
     pub fn adjoins(self, other: Self) -> bool {
-        self.routine == other.routine
-            || (self.extent, other.extent, self.file)
-                == (Extent::Unknown, Extent::Unknown, other.file)
+        self.routine == other.routine || self.family() == other.family()
+    }
+
+    /// A number that it shares with the places that it adjoins.
+    #[inline(always)]
+    pub fn family(self) -> u32 {
+        if self.extent == Extent::Unknown { !u32::from(self.file) } else { self.routine.0 }
+    }
+
+    /// Whether a jump to it from another function counts as a call.
+    #[inline(always)]
+    pub fn may_be_entry(self) -> bool {
+        self.is_entry | (self.extent == Extent::Unknown)
     }
 }
 

@@ -10,7 +10,7 @@ use cstrace_decode::{ExceptionKind, Vector};
 
 use super::Cost;
 use super::routines::{Extent, Place, Routine, RoutineId, Routines};
-use super::tracker::{Audience, Departure, Move, Step, Way};
+use super::tracker::{Audience, Departure, Move, Nest, Step, Way};
 
 /// Calls that never return must not add up without limit. A stack this deep is forgotten.
 const DEEPEST: usize = 1 << 16;
@@ -41,7 +41,15 @@ pub(super) enum Change {
 }
 
 pub(super) trait Observer {
+    /// Whether it needs only what each activation cost, and not when.
+    const TAKES_NESTS: bool = false;
+
     fn change(&mut self, change: Change);
+
+    /// Takes all the changes that `nest` stands for.
+    fn nest(&mut self, nest: Nest<'_>) {
+        let _ = nest;
+    }
 }
 
 impl Observer for Vec<Change> {
@@ -102,6 +110,29 @@ impl<O: Observer> Audience for Stack<'_, O> {
             Step::Arrive { way: Way::Return, at, address } => self.return_to(at, address),
             _ => self.rare_step(step),
         }
+    }
+
+    fn nest(&mut self, nest: Nest<'_>) -> bool {
+        let is_plain = O::TAKES_NESTS
+            && (self.pending, self.is_in_gap) == (Departure::Direct, false)
+            && self.frames.len() + Nest::LARGEST < DEEPEST;
+        let fits = |top: &&mut Frame| top.kind == Kind::Function && top.place.adjoins(nest.start);
+        let (true, Some(top), [base, above @ ..]) =
+            (is_plain, self.frames.last_mut().filter(fits), nest.frames)
+        else {
+            return false;
+        };
+        if base.activation != Nest::BASE {
+            top.place = base.place;
+        }
+        self.frames.extend(above.iter().map(|frame| Frame {
+            place: frame.place,
+            origin: frame.origin,
+            kind: Kind::Function,
+            returns_to: Some(frame.link),
+        }));
+        self.observer.nest(nest);
+        true
     }
 }
 
@@ -168,7 +199,8 @@ impl<'a, O: Observer> Stack<'a, O> {
         };
         match departure {
             // A call of the next instruction only reads the PC.
-            Departure::Call { link } if link == address && !at.is_entry => {}
+            Departure::Call { link }
+                if link == address && !at.is_entry && top.place.adjoins(at) => {}
             Departure::Call { link } => self.push(at, Kind::Function, Some(link), true),
             Departure::Return => self.return_to(at, address),
             Departure::Direct | Departure::Indirect if top.place.adjoins(at) => {}
@@ -360,7 +392,7 @@ impl<'a, O: Observer> Stack<'a, O> {
 
     /// The innermost frame passes to another function.
     fn tail_call(&mut self, at: Place) {
-        let is_call = at.is_entry || at.extent == Extent::Unknown;
+        let is_call = at.may_be_entry();
         match self.frames.last_mut() {
             Some(top) if top.kind == Kind::Function => top.place = at,
             _ => return self.push(at, Kind::Function, None, is_call),

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::memo::Memo;
 use super::routines::RoutineId;
 use super::stack::{Change, Observer};
+use super::tracker::{Activation, Nest};
 use super::{Cost, lock};
 use crate::push::push_in_place;
 
@@ -29,6 +30,14 @@ pub(super) struct Node {
     pub is_outermost: bool,
     pub own: Cost,
     pub calls: u64,
+}
+
+impl Node {
+    #[inline(always)]
+    fn add(&mut self, activation: &Activation) {
+        self.own += activation.own.into();
+        self.calls += u64::from(activation.is_call);
+    }
 }
 
 /// A node and a callee in one word, which hashes with one multiplication.
@@ -96,6 +105,22 @@ impl<'a> Tree<'a> {
             Some(&node) => node,
             None => self.add_callee(caller, routine),
         }
+    }
+
+    /// Adds `activations` from position `at` on, for as long as their nodes are at hand. Puts those
+    /// in `twins`, and returns how far it got.
+    #[inline(never)]
+    fn repeat(&mut self, activations: &[Activation], mut at: usize, twins: &mut [u32]) -> usize {
+        let (nodes, edges) = (&mut self.nodes[..], self.edges.recent());
+        let twins = &mut twins[..activations.len()];
+        while let Some(next) = activations.get(at)
+            && let Some(&node) = edges(Call::new(twins[usize::from(next.caller)], next.routine))
+        {
+            twins[at] = node;
+            nodes[node as usize].add(next);
+            at += 1;
+        }
+        at
     }
 
     /// [`Self::callee`] for the call that comes after one to the node `latest`.
@@ -293,6 +318,33 @@ impl<'a, 'r> Grower<'a, 'r> {
 }
 
 impl Observer for Grower<'_, '_> {
+    const TAKES_NESTS: bool = true;
+
+    fn nest(&mut self, nest: Nest<'_>) {
+        self.change(Change::Spend(nest.activations[Nest::BASE].own.into()));
+        // The node of each activation goes among the callers, where condensing will find it.
+        let (first, mut done) = (self.callers.len() - 1, Nest::BASE + 1);
+        self.callers.resize(first + nest.activations.len(), self.node);
+        loop {
+            if self.draft == 0 && self.is_selected {
+                done = self.tree.repeat(nest.activations, done, &mut self.callers[first..]);
+            }
+            let Some(next) = nest.activations.get(done) else { break };
+            self.node = self.callers[first + usize::from(next.caller)];
+            let node = self.enter(next.routine);
+            if self.is_selected {
+                self.tree.nodes[node as usize].add(next);
+            }
+            self.callers[first + done] = node;
+            done += 1;
+        }
+        for (frame, at) in nest.frames.iter().zip(first + Nest::BASE..) {
+            self.callers[at] = self.callers[first + frame.activation];
+        }
+        self.callers.truncate(first + Nest::BASE + nest.frames.len());
+        self.node = self.callers.pop().unwrap_or_default();
+    }
+
     #[inline(always)]
     fn change(&mut self, change: Change) {
         match change {

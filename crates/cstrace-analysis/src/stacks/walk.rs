@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::part::{Cut, Cutter, Kit, Part};
 use super::routines::Routines;
+use super::stack::Observer;
 use super::threads::{Client, Lane, Piece, Threads};
 use super::tracker::{Reel, Tracker};
 use crate::counts::Counter;
@@ -98,7 +99,8 @@ impl<'a> Scope<'a> {
         mut merge_sink: impl FnMut(Stream, S) + Send,
         tallied: Option<&(dyn Fn(Tallied<S>) + Sync)>,
     ) -> Result<Vec<Loss>, C::Error> {
-        let (capture, kit) = (self.capture(), Kit::new(self.routines.clone()));
+        let makes_nests = C::Observer::TAKES_NESTS && !sifter.criteria.needs_file();
+        let (capture, kit) = (self.capture(), Kit::new(self.routines.clone(), makes_nests));
         let itinerary = self.needs_merging().then(|| Itinerary::new(sifter));
         let mut runs = itinerary.as_ref().map(Runs::new);
         let (mut threads, mut ledger) =

@@ -86,8 +86,8 @@ struct Piece {
 /// What a block cache keeps.
 #[derive(Default)]
 struct Kept {
-    /// By a stretch's key: its first piece, and in the lowest byte its rows. Zero if it has none.
-    places: Vec<Vec<u32>>,
+    /// By a stretch's number: its first piece, and in the lowest byte its rows. Zero if it has none.
+    places: Vec<u32>,
     pieces: Vec<Piece>,
 }
 
@@ -95,8 +95,7 @@ impl Kept {
     /// The first piece of `stretch`, and its rows.
     #[inline(always)]
     fn place(&self, stretch: Stretch<'_>) -> Option<(usize, usize)> {
-        let (column, row) = stretch.key();
-        let place = *self.places.get(column)?.get(row)?;
+        let place = *self.places.get(stretch.number() as usize)?;
         (place != 0).then_some(((place >> 8) as usize, usize::from(place as u8)))
     }
 
@@ -117,11 +116,9 @@ impl Kept {
         };
         self.pieces.extend(ranges.chunks(WIDTH).map(piece).collect::<Option<Vec<_>>>()?);
 
-        let (column, row) = stretch.key();
-        self.places.resize_with(self.places.len().max(column + 1), Vec::new);
-        let column = &mut self.places[column];
-        column.resize(column.len().max(row + 1), 0);
-        column[row] = place;
+        let number = stretch.number() as usize;
+        self.places.resize(self.places.len().max(number + 1), 0);
+        self.places[number] = place;
         Some(())
     }
 }

@@ -102,7 +102,8 @@ fn replay<S: Sink, const RETURN_STACK: bool>(
                 }
                 history.remember(pc);
             } else if let Some(config) = cycle_counts
-                && let Some((_, cycles)) = history.cycle_count(config, header, &mut reader)
+                && let Some((_, cycles @ Some(_))) =
+                    history.cycle_count(config, header, &mut reader)
                 && reader.is_sound()
             {
                 sink.event(offset, Event::CycleCount(cycles));

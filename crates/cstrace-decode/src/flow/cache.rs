@@ -3,6 +3,7 @@
 use super::block::{Block, Limit, Stop};
 use super::index::Directory;
 use super::leap::Leaps;
+use super::step::Steps;
 use super::stride::Strides;
 use super::tally::Counters;
 use super::{Notes, Pc, Scope};
@@ -78,7 +79,9 @@ pub(super) struct Graph {
     pub blocks: Vec<Block>,
     /// Each node's N edge and E edge.
     pub edges: Vec<[Edge; 2]>,
-    pub strides: Strides,
+    /// By [`Payload`](super::stride::Payload).
+    pub strides: [Strides; 2],
+    pub steps: Steps,
     pub leaps: Leaps,
 }
 
@@ -137,7 +140,8 @@ impl Default for Graph {
         Self {
             blocks: vec![Block::NONE; stand_ins],
             edges: vec![[Edge::UNKNOWN; 2]; stand_ins],
-            strides: Strides::default(),
+            strides: Default::default(),
+            steps: Steps::default(),
             leaps: Leaps::default(),
         }
     }

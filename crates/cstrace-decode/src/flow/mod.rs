@@ -13,6 +13,7 @@ mod index;
 mod leap;
 mod pattern;
 mod return_stack;
+mod step;
 mod stretch;
 mod stride;
 mod tally;

@@ -5,21 +5,37 @@
 
 use super::cache::{Action, Graph, Node};
 use super::pattern::Pattern;
-use crate::{Outcome, Pc, Summary};
+use super::step::{Start, Step};
+use crate::{Outcome, Pc, Sink, Summary};
 
 /// Only the first 2^18 blocks have strides. That bounds a column to 2 MB.
 const NODE_BITS: u32 = 18;
 const INSTRUCTION_BITS: u32 = 15;
-pub(super) const COLUMNS: usize = 256;
+const PAYLOAD_BITS: u32 = 20;
+const COLUMNS: usize = 256;
 
 /// Doing without a stride once costs about as much as touching this many new entries.
 const ENTRIES_PER_MISS: usize = 8;
 
 /// From the lowest bit up: the next node, the node that it leaves on the return stack (or
-/// zero), instructions, taken branches (5 bits), whether it leaves a node, and the atoms that it
-/// leaves (7 bits).
+/// zero), its payload, whether it leaves a node, and the atoms that it leaves (7 bits).
 #[derive(Clone, Copy)]
 pub(super) struct Stride(u64);
+
+/// What a stride tells of its ranges.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Payload {
+    /// Taken branches above instructions.
+    Summary,
+    Step,
+}
+
+impl Payload {
+    #[inline(always)]
+    pub fn wanted_by<S: Sink>(sink: &S) -> Self {
+        if sink.takes_tallies() || sink.takes_stretches() { Self::Step } else { Self::Summary }
+    }
+}
 
 /// A node in place of its address on the return stack, so that the return needs no look-up. No
 /// instruction is at an address that ends in 0b10, since that lacks the T32 bit.
@@ -69,6 +85,11 @@ impl Stride {
         Summary { instructions, taken_branches: self.field(2 * NODE_BITS + INSTRUCTION_BITS, 5) }
     }
 
+    #[inline(always)]
+    pub fn step(self) -> Step {
+        Step(self.field(2 * NODE_BITS, PAYLOAD_BITS))
+    }
+
     /// A stride stops at an indirect branch, and before a second call.
     #[inline(always)]
     pub fn rest(self) -> Pattern {
@@ -91,7 +112,7 @@ impl Default for Strides {
 
 impl Strides {
     #[inline(always)]
-    pub fn get(&self, node: Node, pattern: Pattern) -> Option<Stride> {
+    fn get(&self, node: Node, pattern: Pattern) -> Option<Stride> {
         let stride = *self.columns[usize::from(pattern.0)].get(node.index())?;
         (stride != 0).then_some(Stride(stride))
     }
@@ -116,20 +137,37 @@ impl Strides {
 }
 
 impl Graph {
+    #[inline(always)]
+    pub fn stride(&self, payload: Payload, start: Node, pattern: Pattern) -> Option<Stride> {
+        self.strides[payload as usize].get(start, pattern)
+    }
+
     /// Records the stride from `start`. Fails if it meets an edge that the walker has not taken.
     #[inline]
-    pub fn record_stride(&mut self, start: Node, pattern: Pattern, returns: bool) -> Option<()> {
+    pub fn record_stride(
+        &mut self,
+        payload: Payload,
+        start: Node,
+        pattern: Pattern,
+        returns: bool,
+    ) -> Option<()> {
         if start.is_indirect() || start.0 >> NODE_BITS != 0 {
             return None;
         }
-        self.strides.make_room(start, pattern)?;
-        let stride = self.add_up(start, pattern)?;
+        self.strides[payload as usize].make_room(start, pattern)?;
+        let stride = self.add_up(payload, start, pattern)?;
         // Without a return stack, no atom can follow an indirect branch.
-        (returns || stride.rest() == Pattern::EMPTY)
-            .then(|| self.strides.columns[usize::from(pattern.0)][start.index()] = stride.0)
+        if !returns && stride.rest() != Pattern::EMPTY {
+            return None;
+        }
+        if payload == Payload::Step {
+            self.steps.add(Start { node: start, pattern, rest: stride.rest() });
+        }
+        self.strides[payload as usize].columns[usize::from(pattern.0)][start.index()] = stride.0;
+        Some(())
     }
 
-    fn add_up(&self, start: Node, pattern: Pattern) -> Option<Stride> {
+    fn add_up(&self, payload: Payload, start: Node, pattern: Pattern) -> Option<Stride> {
         let (mut next, mut link, mut atoms) = (start, Node::NONE, pattern.atoms());
         let (mut instructions, mut taken_branches) = (0, 0);
         while let Some((taken, rest)) = atoms.split_first()
@@ -146,14 +184,18 @@ impl Graph {
             taken_branches += u32::from(edge.outcome == Outcome::Taken);
             (next, atoms) = (edge.next, rest);
         }
-        if (next.0 | link.0) >> NODE_BITS != 0 || instructions >> INSTRUCTION_BITS != 0 {
+        let payload = match payload {
+            Payload::Summary if instructions >> INSTRUCTION_BITS != 0 => return None,
+            Payload::Summary => taken_branches << INSTRUCTION_BITS | instructions,
+            Payload::Step => self.steps.next().0,
+        };
+        if (next.0 | link.0) >> NODE_BITS != 0 || payload >> PAYLOAD_BITS != 0 {
             return None;
         }
         let fields = [
             (Pattern::of(atoms)?.0.into(), 7),
             (u32::from(link != Node::NONE), 1),
-            (taken_branches, 5),
-            (instructions, INSTRUCTION_BITS),
+            (payload, PAYLOAD_BITS),
             (link.0, NODE_BITS),
             (next.0, NODE_BITS),
         ];

@@ -5,9 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::BlockCache;
 use super::cache::{Graph, Node};
-use super::stride::COLUMNS;
-use super::{Atoms, BlockCache, Pattern};
+use super::step::Step;
 use crate::{Context, Outcome, Range};
 
 /// The ranges that a cache counted for sinks that [take tallies](crate::Sink::takes_tallies).
@@ -31,32 +31,10 @@ pub struct TalliedBlock {
     pub failed: u64,
 }
 
-/// A stride or a single edge: where it starts, and its atoms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Step(u32);
-
-impl Step {
-    pub const NONE: Self = Self(0);
-
-    #[inline(always)]
-    pub fn new(node: Node, pattern: Pattern) -> Self {
-        Self(node.0 << 8 | u32::from(pattern.0))
-    }
-
-    pub fn node(self) -> Node {
-        Node(self.0 >> 8)
-    }
-
-    fn pattern(self) -> Pattern {
-        Pattern(self.0 as u8)
-    }
-}
-
 /// Sums wrap, since a count can be taken back.
 #[derive(Default)]
 pub(super) struct Counters {
-    /// A column of nodes for each pattern. Only a sink that takes tallies brings them to life.
-    steps: Option<Box<[Vec<u64>; COLUMNS]>>,
+    steps: Vec<u64>,
     /// By the step that ends at an indirect branch, and the target.
     arrivals: FxHashMap<u64, u64>,
     /// How many passages ended with each node's taken direct branch.
@@ -67,28 +45,21 @@ pub(super) struct Counters {
 
 impl Counters {
     #[inline(always)]
-    pub fn get(&mut self, node: Node, pattern: Pattern) -> Option<&mut u64> {
-        self.steps.as_mut()?[usize::from(pattern.0)].get_mut(node.index())
+    pub fn get(&mut self, step: Step) -> Option<&mut u64> {
+        self.steps.get_mut(step.index())
     }
 
     #[inline(always)]
-    pub fn count(&mut self, node: Node, pattern: Pattern) {
-        match self.get(node, pattern) {
-            Some(count) => *count += 1,
-            None => self.count_first(node, pattern),
+    pub fn count(&mut self, step: Step) {
+        if self.steps.len() <= step.index() {
+            self.make_room(step);
         }
+        self.steps[step.index()] += 1;
     }
 
     #[cold]
-    fn count_first(&mut self, node: Node, pattern: Pattern) {
-        let steps = self.steps.get_or_insert_with(|| Box::new(std::array::from_fn(|_| Vec::new())));
-        let column = &mut steps[usize::from(pattern.0)];
-        // Memory that is reserved and not touched is free, and moving a column is not.
-        if node.index() >= column.capacity() {
-            column.reserve_exact(4 * node.index() + 64 - column.len());
-        }
-        column.resize((node.index() + 1).next_multiple_of(64), 0);
-        column[node.index()] = 1;
+    fn make_room(&mut self, step: Step) {
+        self.steps.resize((step.index() + 1).next_multiple_of(64), 0);
     }
 
     #[inline(always)]
@@ -119,21 +90,6 @@ impl<M: ?Sized> BlockCache<M> {
     }
 }
 
-impl Graph {
-    /// The blocks of `step`, each with its atom.
-    pub fn walk(&self, step: Step) -> impl Iterator<Item = (Node, bool)> {
-        let (mut next, mut atoms) = (step.node(), step.pattern().atoms());
-        let left =
-            self.strides.get(next, step.pattern()).map_or(Atoms::NONE, |it| it.rest().atoms());
-        std::iter::from_fn(move || {
-            let (taken, rest) = atoms.split_first().filter(|_| atoms != left)?;
-            let node = next;
-            (next, atoms) = (self.edge(node, taken).next, rest);
-            Some((node, taken))
-        })
-    }
-}
-
 impl Counters {
     /// Ends a passage whose last step was `last`, with the track at `position`. Gives the last
     /// range, and takes back the branch that leaves it, if that was counted.
@@ -156,13 +112,13 @@ impl Counters {
 
     fn take_tally(&mut self, graph: &Graph) -> Tally {
         let Self { steps, arrivals, ends, retired: mut tally } = std::mem::take(self);
-        let Some(steps) = steps else { return tally };
+        if steps.is_empty() {
+            return tally;
+        }
         let mut runs = vec![[0; 2]; graph.blocks.len()];
-        for (column, pattern) in steps.into_iter().zip(0..=u8::MAX) {
-            for (count, node) in column.into_iter().zip(0..).filter(|&(count, _)| count != 0) {
-                for (node, taken) in graph.walk(Step::new(Node(node), Pattern(pattern))) {
-                    runs[node.index()][usize::from(taken)] += count;
-                }
+        for (count, number) in steps.into_iter().zip(0..).filter(|&(count, _)| count != 0) {
+            for (node, taken) in graph.walk(Step(number)) {
+                runs[node.index()][usize::from(taken)] += count;
             }
         }
         let mut positions = Vec::with_capacity(runs.len());

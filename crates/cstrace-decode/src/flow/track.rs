@@ -5,7 +5,9 @@ use super::cache::{Action, Graph, Node};
 use super::index::Finder;
 use super::leap::Adder;
 use super::return_stack::{ReturnStack, Ring};
-use super::tally::{Counters, Step};
+use super::step::Step;
+use super::stride::Payload;
+use super::tally::Counters;
 use super::{Atoms, BlockCache, Flow, Pattern, Pc, Position, Stretch};
 use crate::{Context, Event, Memory, Range, Sink, Summary};
 
@@ -69,7 +71,7 @@ impl Flow {
         if last != Step::NONE
             && let Some(last) = counters.end_passage(graph, last, node, *context)
         {
-            let first = &graph.blocks[first.node().index()];
+            let first = &graph.blocks[graph.steps.start(first).node.index()];
             sink.passage(first.start, first.image, last);
         }
         let pc = |node: Node| graph.blocks[node.index()].pc();
@@ -152,10 +154,11 @@ impl Track<'_> {
         offset: u64,
         sink: &mut S,
     ) -> Result<(), Atoms> {
+        let (payload, returns) = (Payload::wanted_by(sink), self.has_return_stack);
         while sink.takes_summaries()
             && let Some(pattern) = Pattern::of(atoms)
-            && (self.graph.strides.get(self.node, pattern).is_some()
-                || self.graph.record_stride(self.node, pattern, self.has_return_stack).is_some())
+            && (self.graph.stride(payload, self.node, pattern).is_some()
+                || self.graph.record_stride(payload, self.node, pattern, returns).is_some())
         {
             let Err(rest) = self.follow_strides::<S, true>(pattern, sink) else { return Ok(()) };
             atoms = rest.atoms();
@@ -197,7 +200,7 @@ impl Track<'_> {
         offset: u64,
         sink: &mut S,
     ) -> Result<(), Atoms> {
-        let tallies = sink.takes_tallies();
+        let takes_steps = sink.takes_tallies() || sink.takes_stretches() && sink.takes_summaries();
         while let Some((taken, rest)) = atoms.split_first() {
             self.take_return(sink).ok_or(atoms)?;
             let edge = self.graph.edges.get(self.node.index()).ok_or(atoms)?[usize::from(taken)];
@@ -211,8 +214,9 @@ impl Track<'_> {
                 Action::Push => self.returns.push(block.link.disguised().unwrap_or(block.next())),
                 Action::AskWalker => return Err(atoms),
             }
-            if tallies {
-                self.report(Pattern::single(taken), sink);
+            if takes_steps {
+                let step = self.graph.steps.of_edge(self.node, taken);
+                self.report(step, sink);
             } else {
                 let range = block.range(edge.outcome, *self.context);
                 let instructions = edge.instructions.into();
@@ -231,13 +235,14 @@ impl Track<'_> {
     ) -> Result<(), Pattern> {
         loop {
             self.take_return(sink).ok_or(pattern)?;
-            let stride = self.graph.strides.get(self.node, pattern).ok_or(pattern)?;
-            if !sink.takes_tallies() && !sink.takes_stretches() {
+            let payload = Payload::wanted_by(sink);
+            let stride = self.graph.stride(payload, self.node, pattern).ok_or(pattern)?;
+            if payload == Payload::Summary {
                 sink.summary(stride.summary());
             } else if CAN_CALL {
-                self.report(pattern, sink);
+                self.report(stride.step(), sink);
             } else {
-                self.try_report(pattern, sink).ok_or(pattern)?;
+                self.try_report(stride.step(), sink).ok_or(pattern)?;
             }
             if !self.has_return_stack {
                 self.node = stride.next_without_link();
@@ -252,43 +257,42 @@ impl Track<'_> {
         }
     }
 
-    /// Gives `sink` the step that `pattern` takes from here, in the forms that it takes.
+    /// Gives `sink` a step, in the forms that it takes.
     #[inline(always)]
-    fn report<S: Sink + ?Sized>(&mut self, pattern: Pattern, sink: &mut S) {
+    fn report<S: Sink + ?Sized>(&mut self, step: Step, sink: &mut S) {
         if sink.takes_tallies() {
-            self.counters.count(self.node, pattern);
-            self.extend_passage(pattern, sink);
+            self.counters.count(step);
+            self.extend_passage(step, sink);
         }
         if sink.takes_stretches() {
-            sink.stretch(Stretch { graph: self.graph, node: self.node, pattern });
+            sink.stretch(Stretch { graph: self.graph, step });
         }
     }
 
     /// [`Self::report`] with no call in it. It does nothing if it would need one.
     #[inline(always)]
-    fn try_report<S: Sink>(&mut self, pattern: Pattern, sink: &mut S) -> Option<()> {
+    fn try_report<S: Sink>(&mut self, step: Step, sink: &mut S) -> Option<()> {
         let count = match sink.takes_tallies() {
-            true => Some(self.counters.get(self.node, pattern)?),
+            true => Some(self.counters.get(step)?),
             false => None,
         };
-        let stretch = Stretch { graph: self.graph, node: self.node, pattern };
-        if sink.takes_stretches() && !sink.try_stretch(stretch) {
+        if sink.takes_stretches() && !sink.try_stretch(Stretch { graph: self.graph, step }) {
             return None;
         }
         if let Some(count) = count {
             *count += 1;
-            self.extend_passage(pattern, sink);
+            self.extend_passage(step, sink);
         }
         Some(())
     }
 
-    /// Notes that the step that `pattern` takes from here was counted.
+    /// Notes that `step` was counted.
     #[inline(always)]
-    fn extend_passage<S: Sink + ?Sized>(&mut self, pattern: Pattern, sink: &S) {
+    fn extend_passage<S: Sink + ?Sized>(&mut self, step: Step, sink: &S) {
         if !sink.tallies_indirect_branches() {
             return;
         }
-        self.last = Step::new(self.node, pattern);
+        self.last = step;
         if self.first == Step::NONE {
             self.first = self.last;
         }

@@ -1,6 +1,7 @@
 //! Reduces events to the few that can change a stack. It needs no history, so it can start
 //! anywhere, on any thread.
 
+mod nests;
 mod reel;
 mod scripts;
 
@@ -14,6 +15,7 @@ use super::Cost;
 use super::memo::Memo;
 use super::routines::{Bounds, Place, Routines, Span};
 use crate::push::push_in_place;
+pub(super) use nests::{Activation, Nest};
 pub(super) use reel::{Audience, Reel};
 pub(super) use scripts::Scripts;
 

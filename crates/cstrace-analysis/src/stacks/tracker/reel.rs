@@ -1,84 +1,157 @@
-//! What a tracker makes: moves, and between them series of cues that each stand for a script's.
+//! What a tracker makes: moves, and between them series of cues that stand for more.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::{Cost, Move, Place, Step, Way};
+use super::nests::{Nest, Nests, Pairing};
+use super::{Bounds, Cost, Move, Place, Step, Way};
 use crate::lock;
 
 /// Whatever follows moves.
 pub(in crate::stacks) trait Audience {
     fn spend(&mut self, cost: Cost);
     fn step(&mut self, step: &Step);
+
+    /// Follows many moves at once, or does nothing and returns false.
+    fn nest(&mut self, nest: Nest<'_>) -> bool {
+        let _ = nest;
+        false
+    }
 }
 
-/// What a stretch does to a tracker that is in the function of its first instruction.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Script {
+/// A part of a stretch that stays in one function.
+#[derive(Clone, Copy)]
+pub(super) struct Leg {
     pub start: u64,
     pub place: Place,
-    /// The numbers of the functions that it starts and ends in.
-    pub entry: u32,
-    pub exit: u32,
-    /// The position of its own moves, and how many there are.
-    pub detour: u32,
-    pub moves: u32,
-    /// The instructions in those moves.
-    pub spent: u16,
+    /// How it ends, and the address after it if that is a call.
     pub way: Way,
     pub end: u64,
+    /// Whether the next leg is of the same stretch, and if so how long this one is.
+    pub goes_on: bool,
+    pub instructions: u32,
+    pub pairing: Pairing,
 }
 
-/// Scripts, and their moves.
-#[derive(Default)]
-pub(super) struct Book {
-    pub scripts: Vec<Script>,
-    pub detours: Vec<Move>,
+impl Leg {
+    pub fn new(start: u64, place: Place) -> Self {
+        Self {
+            start,
+            place,
+            way: Way::Direct,
+            end: start,
+            goes_on: false,
+            instructions: 0,
+            pairing: Pairing::Never,
+        }
+    }
+
+    /// `bounds` are those of its function.
+    pub fn ending(self, way: Way, end: u64, bounds: Bounds) -> Self {
+        Self { way, end, pairing: Pairing::of(way, bounds.holds(end)), ..self }
+    }
+
+    #[inline(always)]
+    fn play_move(&self, to: &Self, audience: &mut impl Audience) {
+        let arrival = |way: Way| way.arrival(self.end, to.place, to.start);
+        // With the way a constant, most of the step is decided here.
+        match self.way {
+            Way::Return => audience.step(&arrival(Way::Return)),
+            Way::Call if self.end != to.start => audience.step(&arrival(Way::Call)),
+            way if way.leaves() || !self.place.adjoins(to.place) => audience.step(&arrival(way)),
+            _ => {}
+        }
+    }
 }
 
-/// The scripts of one cache. Its thread adds to them while another can be playing them.
-#[derive(Default)]
-pub(super) struct Shelf {
-    pub new: Mutex<Book>,
-    known: Mutex<Book>,
-}
-
-/// The position of a script, above its instructions.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Label(pub u32);
+/// The position of a leg, above the bits of it that pairing branches on. A branch that waited for
+/// the leg itself would cost twice as much when it is mispredicted.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Label(u32);
 
 impl Label {
-    pub const INSTRUCTION_BITS: u32 = 12;
+    const GOES_ON: u32 = 1;
+    const IS_ODD: u32 = 2;
 
-    #[inline(always)]
-    pub fn script(self) -> usize {
-        (self.0 >> Self::INSTRUCTION_BITS) as usize
+    /// For the first of a stretch's `legs`.
+    pub fn first(position: usize, legs: &[Leg]) -> Self {
+        let odd = if Pairing::can_pass(legs) { 0 } else { Self::IS_ODD };
+        Self((position as u32) << 4 | odd | u32::from(legs[0].goes_on))
+    }
+
+    /// For its last.
+    pub fn last(position: usize, leg: &Leg) -> Self {
+        Self((position as u32) << 4 | leg.pairing as u32)
     }
 
     #[inline(always)]
-    pub fn instructions(self) -> u32 {
-        self.0 % (1 << Self::INSTRUCTION_BITS)
+    pub fn position(self) -> usize {
+        (self.0 >> 4) as usize
+    }
+
+    /// Whether no nest can have the stretch that it starts.
+    #[inline(always)]
+    pub fn is_odd(self) -> bool {
+        self.0 & Self::IS_ODD != 0
+    }
+
+    #[inline(always)]
+    pub fn goes_on(self) -> bool {
+        self.0 & Self::GOES_ON != 0
+    }
+
+    /// Whether a last leg has that pairing, other than [`Pairing::Never`].
+    #[inline(always)]
+    pub fn ends_with(self, pairing: Pairing) -> bool {
+        self.0 & pairing as u32 != 0
     }
 }
 
-/// Cycles above instructions, each in 32 bits.
+/// The legs of one cache. Its thread adds to them while another can be playing them.
+#[derive(Default)]
+pub(super) struct Shelf {
+    pub new: Mutex<Vec<Leg>>,
+    known: Mutex<Vec<Leg>>,
+}
+
+/// Cycles above instructions. No segment has so many instructions that they overflow.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Meter(pub u64);
+pub(in crate::stacks) struct Meter(pub(super) u64);
+
+impl From<Meter> for Cost {
+    #[inline(always)]
+    fn from(Meter(both): Meter) -> Self {
+        Self { instructions: both % Meter::CYCLE, cycles: both / Meter::CYCLE }
+    }
+}
 
 impl Meter {
+    const CYCLE: u64 = 1 << 40;
+
     #[inline(always)]
-    pub fn since(self, earlier: Self) -> Cost {
-        let both = self.0 - earlier.0;
-        Cost { instructions: both & u64::from(u32::MAX), cycles: both >> 32 }
+    pub(super) fn of_cycles(cycles: u64) -> Option<Self> {
+        cycles.checked_mul(Self::CYCLE).map(Self)
+    }
+
+    #[inline(always)]
+    pub(super) fn since(self, earlier: Self) -> Cost {
+        Self(self.0 - earlier.0).into()
+    }
+
+    /// Its reading at the last move of `cues`, which start a series.
+    pub(super) fn after(cues: &[Cue], legs: &[Leg]) -> Self {
+        let Some(cue) = cues.last() else { return Self::default() };
+        let passed = legs[cue.to.position()..].iter().take_while(|leg| leg.goes_on);
+        Self(cue.meter.0 + passed.map(|leg| u64::from(leg.instructions)).sum::<u64>())
     }
 }
 
 /// A stretch that can make moves.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cue {
-    /// The stretch before, or the default for the first of a series.
-    pub before: Label,
-    pub label: Label,
+    /// The leg before it, and its own first leg.
+    pub from: Label,
+    pub to: Label,
     /// What the series had run by then.
     pub meter: Meter,
 }
@@ -88,6 +161,7 @@ pub(super) struct Series {
     pub after: usize,
     pub shelf: usize,
     pub cues: Range<usize>,
+    pub nests: Range<usize>,
 }
 
 #[derive(Default)]
@@ -96,6 +170,7 @@ pub(in crate::stacks) struct Reel {
     pub(super) series: Vec<Series>,
     /// Those after the last series are only room.
     pub(super) cues: Vec<Cue>,
+    pub(super) nests: Nests,
     pub(super) shelves: Vec<Arc<Shelf>>,
 }
 
@@ -104,10 +179,11 @@ impl Reel {
     pub fn clear(&mut self) {
         self.moves.clear();
         self.series.clear();
+        self.nests.clear();
         self.shelves.clear();
     }
 
-    /// The bytes that it uses, and those that it has room for.
+    /// The bytes that it uses, and those that it has room for. Nests take no more than their cues.
     pub fn size(&self) -> (usize, usize) {
         let size = |moves, cues| moves * size_of::<Move>() + cues * size_of::<Cue>();
         (size(self.moves.len(), self.cued()), size(self.moves.capacity(), self.cues.len()))
@@ -117,6 +193,7 @@ impl Reel {
     pub fn take_from(&mut self, other: &mut Self) {
         self.cues.clear();
         self.cues.extend_from_slice(&other.cues[..other.cued()]);
+        self.nests.take_from(&mut other.nests);
         self.moves.append(&mut other.moves);
         self.series.append(&mut other.series);
         self.shelves.append(&mut other.shelves);
@@ -139,9 +216,7 @@ impl Reel {
     /// Must come before it is played.
     pub fn catch_up(&self) {
         for shelf in &self.shelves {
-            let (known, new) = (&mut *lock(&shelf.known), &mut *lock(&shelf.new));
-            known.scripts.append(&mut new.scripts);
-            known.detours.append(&mut new.detours);
+            lock(&shelf.known).append(&mut lock(&shelf.new));
         }
     }
 
@@ -151,38 +226,40 @@ impl Reel {
         let mut series = self.series[first..].iter().peekable();
         for at in moves {
             self.moves[at].play(audience);
-            if let Some(Series { shelf, cues, .. }) = series.next_if(|series| series.after == at) {
-                lock(&self.shelves[*shelf].known).play(&self.cues[cues.clone()], audience);
+            if let Some(series) = series.next_if(|series| series.after == at) {
+                self.play_series(series, audience);
             }
         }
     }
+
+    fn play_series(&self, series: &Series, audience: &mut impl Audience) {
+        let (legs, cues) =
+            (&lock(&self.shelves[series.shelf].known), &self.cues[series.cues.clone()]);
+        let mut played = 0;
+        for (covered, nest) in series.nests.clone().map(|at| self.nests.get(at)) {
+            play_cues(&cues[..covered.start], played, legs, audience);
+            played = if audience.nest(nest) { covered.end } else { covered.start };
+        }
+        play_cues(cues, played, legs, audience);
+    }
 }
 
-impl Book {
-    #[inline(never)]
-    fn play(&self, cues: &[Cue], audience: &mut impl Audience) {
-        let (scripts, detours, mut meter) =
-            (&self.scripts[..], &self.detours[..], Meter::default());
-        for cue in cues {
-            let (before, script) = (&scripts[cue.before.script()], &scripts[cue.label.script()]);
-            audience.spend(cue.meter.since(meter));
-            meter = Meter(cue.meter.0 + u64::from(script.spent));
-            let arrival = |way: Way| way.arrival(before.end, script.place, script.start);
-            if before.way == Way::Return {
-                audience.step(&arrival(Way::Return));
-            } else if before.way == Way::Call && before.end != script.start {
-                audience.step(&arrival(Way::Call));
-            } else if before.way.leaves() || before.exit != script.entry && cue.before.0 != 0 {
-                audience.step(&arrival(before.way));
+/// Plays those from position `first` on.
+#[inline(never)]
+fn play_cues(cues: &[Cue], first: usize, legs: &[Leg], audience: &mut impl Audience) {
+    let mut meter = Meter::after(&cues[..first], legs);
+    for cue in &cues[first..] {
+        let (mut from, mut at) = (&legs[cue.from.position()], cue.to.position());
+        audience.spend(cue.meter.since(std::mem::replace(&mut meter, cue.meter)));
+        loop {
+            let to = &legs[at];
+            from.play_move(to, audience);
+            if !to.goes_on {
+                break;
             }
-            if script.moves != 0 {
-                let moves = &detours[script.detour as usize..][..script.moves as usize];
-                for next in moves {
-                    // Adding both halves of a cost at once here would stall on the stores above.
-                    audience.spend(Cost { instructions: next.instructions.into(), cycles: 0 });
-                    audience.step(&next.step);
-                }
-            }
+            audience.spend(Cost { instructions: to.instructions.into(), cycles: 0 });
+            meter.0 += u64::from(to.instructions);
+            (from, at) = (to, at + 1);
         }
     }
 }
