@@ -137,6 +137,49 @@ fn compare(capture: &Capture, filter: &Filter, case: &str) {
     }
 }
 
+fn compare_story(story: &Story, case: &str) {
+    let elfs = vec![story.0.path().join("program").to_str().unwrap().parse().unwrap()];
+    let open = OpenOptions { elfs, ..OpenOptions::default() };
+    let capture = Capture::open(story.0.path().join("trace"), &open).unwrap();
+    compare(&capture, &Filter::default(), case);
+}
+
+#[test]
+fn long_series_of_calls_with_odd_moves_and_many_cycles_among_them() {
+    for seed in 0..8u32 {
+        let (mut stack, mut story) = (vec!["main"], String::new());
+        for step in 0..6000u32 {
+            let noise = (step ^ step >> 3 ^ seed << 20).wrapping_mul(2_654_435_761) >> 12;
+            let (function, top) = (["f", "g", "h", "k"][noise as usize % 4], stack.len() - 1);
+            story += &match noise / 4 % 200 {
+                0 if top > 2 => {
+                    stack.truncate(top - 1);
+                    format!("~{}.pad ", stack[top - 2])
+                }
+                1..=30 if seed % 2 == 0 => format!("c={} ", noise | 1),
+                1..=40 => {
+                    stack[top] = function;
+                    format!("~{function} ")
+                }
+                41..=120 if top > 0 => {
+                    stack.pop();
+                    format!("<{} ", stack[top - 1])
+                }
+                _ => {
+                    stack.push(function);
+                    format!(">{function} ")
+                }
+            };
+        }
+        compare_story(&Story::new(&story), &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn a_stack_that_only_grows_is_forgotten_at_the_same_call() {
+    compare_story(&Story::new(&">f >g <f >h ".repeat(34_000)), "runaway");
+}
+
 #[test]
 fn threads_that_move_between_cpus_keep_their_stacks() {
     for seed in 0..12 {
@@ -176,10 +219,7 @@ fn a_thread_that_comes_back_to_its_cpu_has_been_elsewhere_meanwhile() {
         "@1 on:g.pad t=30 <f >h ~h.pad t=40 off @2 on:s t=45 >t ~t.pad t=70",
     ];
     let story = Story::on(Config::ETM4, &stories, str::to_owned);
-    let elfs = vec![story.0.path().join("program").to_str().unwrap().parse().unwrap()];
-    let open = OpenOptions { elfs, ..OpenOptions::default() };
-    let capture = Capture::open(story.0.path().join("trace"), &open).unwrap();
-    compare(&capture, &Filter::default(), "story");
+    compare_story(&story, "story");
     let (folded, _) = story.run("export --to folded -o -");
     assert!(folded.contains("main;f;h ") && folded.contains("main;k "), "{folded}");
 }
