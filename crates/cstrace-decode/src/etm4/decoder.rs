@@ -41,11 +41,15 @@ impl Decoder {
         let mut input = Input { bytes, offset: self.offset };
         while self.interpreter.drain_quickly(cache, sink) {
             let cycle_counts = !self.report_with_p0;
-            if !self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink)
-                && !self.interpreter.gather(&mut self.parser, &mut input)
-            {
+            if self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink) {
+                continue;
+            }
+            let is_scattered = cache.is_scattered();
+            if !self.interpreter.gather(&mut self.parser, &mut input, is_scattered) {
                 let Some(parsed) = self.parser.next(&mut input) else { break };
                 self.interpreter.packet(parsed.offset, parsed.packet);
+            } else if is_scattered {
+                self.interpreter.fetch(cache);
             }
         }
         self.offset = input.offset;

@@ -77,7 +77,8 @@ impl History {
         })
     }
 
-    fn take_address(&mut self, form: u8, reader: &mut Reader<'_>) -> Option<Pc> {
+    #[inline(always)]
+    pub fn take_address(&mut self, form: u8, reader: &mut Reader<'_>) -> Option<Pc> {
         let layout = Layout::of(form, reader.peek_word() as u8)?;
         Some(self.remember(self.address(layout, reader)))
     }
@@ -128,6 +129,9 @@ impl History {
         if let Some((commit, cycles)) = self.cycle_count(config, header, reader) {
             return Packet::CycleCount { commit, cycles };
         }
+        if let Some(packet) = resolution(header, reader) {
+            return packet;
+        }
         let (version, ete) = (config.version(), config.is_ete());
         match header {
             0x00 => extension(reader),
@@ -142,8 +146,6 @@ impl History {
             }
             0x0a if ete => Packet::TransactionStart,
             0x0b if ete => Packet::TransactionCommit,
-            0x2d => Packet::Commit(reader.number(5)),
-            0x2e..=0x3f => correction(header, reader),
             // Exception Return, and the packets of data and conditional instruction tracing.
             0x07
             | 0x20..=0x2c
@@ -265,14 +267,28 @@ fn extension(reader: &mut Reader<'_>) -> Packet {
     }
 }
 
+/// Reads a Commit, Cancel or Mispredict packet. `None` for any other header.
 #[inline(always)]
-fn correction(header: u8, reader: &mut Reader<'_>) -> Packet {
-    const PREFIXES: [Atoms; 4] =
-        [Atoms::NONE, Atoms::new(1, 0b1), Atoms::new(2, 0b11), Atoms::new(1, 0b0)];
-    let (prefix, cancel) = match header {
-        0x2e | 0x2f => (0, reader.number(5)),
-        0x30..=0x37 => (header & 3, u32::from(header >> 2 & 1)),
-        _ => (header & 1, u32::from(header >> 1 & 3) + 2),
+pub(super) fn resolution(header: u8, reader: &mut Reader<'_>) -> Option<Packet> {
+    /// The atoms that each header from 0x30 up adds, and how many it then cancels.
+    static SHORT: [(Atoms, u32); 16] = {
+        let prefixes = [Atoms::NONE, Atoms::new(1, 0b1), Atoms::new(2, 0b11), Atoms::new(1, 0b0)];
+        let mut table = [(Atoms::NONE, 0); 16];
+        let mut low = 0;
+        while low < 16 {
+            table[low] = match low {
+                ..8 => (prefixes[low & 3], low as u32 >> 2),
+                _ => (prefixes[low & 1], (low as u32 >> 1 & 3) + 2),
+            };
+            low += 1;
+        }
+        table
     };
-    Packet::Correction { atoms: PREFIXES[usize::from(prefix)], cancel, mispredict: header != 0x2e }
+    let (atoms, cancel) = match header {
+        ..0x2d | 0x40.. => return None,
+        0x30.. => SHORT[usize::from(header & 0xf)],
+        0x2d => return Some(Packet::Commit(reader.number(5))),
+        _ => (Atoms::NONE, reader.number(5)),
+    };
+    Some(Packet::Correction { atoms, cancel, mispredict: header != 0x2e })
 }

@@ -1,7 +1,7 @@
 //! Turns packets into elements, resolves speculation, and drives the walker.
 
 use super::replay::replay_settled;
-use super::speculation::{Entry, Overrun, Speculation};
+use super::speculation::{Content, Entry, Overrun, Speculation};
 use super::{Config, Damage, Packet};
 use crate::aligned::MOST_PADDING;
 use crate::flow::{Element, Flow, Walker};
@@ -127,14 +127,13 @@ impl Interpreter {
     ) -> bool {
         self.speculation.settle();
         while !sink.is_full() {
-            if self.speculation.len() > 1
-                && let Some(Entry { element: Some(Element::Atoms(_)), .. }) =
-                    self.speculation.oldest()
+            if let [Entry { content: Content::Atoms(_), .. }, _, ..] = self.speculation.settled().0
                 && !self.flow.is_in_gap()
             {
-                let speculation = &mut self.speculation;
-                self.flow
-                    .on_track(cache, sink, |track, sink| replay_settled(track, speculation, sink));
+                let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());
+                self.flow.on_track(cache, sink, |track, sink| {
+                    replay_settled(track, speculation, is_scattered, sink);
+                });
             }
             if !sink.is_full() && !self.walk_oldest(cache, sink) {
                 return true;
@@ -150,11 +149,15 @@ impl Interpreter {
         cache: &mut BlockCache<dyn Memory + '_>,
         sink: &mut dyn Sink,
     ) -> bool {
-        let Some(Entry { offset, element, .. }) = self.speculation.oldest() else { return false };
-        let needs_sync = element
-            .as_ref()
-            .is_some_and(|element| Walker::apply(&mut self.flow, cache, sink, *offset, element));
-        self.speculation.pop();
+        let ([oldest, ..], others) = self.speculation.settled() else { return false };
+        let mut apply =
+            |it: &Element| Walker::apply(&mut self.flow, cache, sink, oldest.offset, it);
+        let needs_sync = match oldest.content {
+            Content::Atoms(pattern) => apply(&Element::Atoms(pattern.atoms())),
+            Content::Address(pc) => apply(&Element::Address(pc)),
+            Content::Other(at) => others[at].as_ref().is_some_and(apply),
+        };
+        self.speculation.pop(1);
         if needs_sync {
             self.speculation.clear();
             self.await_sync();
@@ -201,8 +204,33 @@ impl Interpreter {
     /// The flow, if atoms and addresses can go straight to it.
     #[inline]
     pub(super) fn bypass(&mut self) -> Option<&mut Flow> {
-        let idle = self.phase == Phase::Running && self.incomplete.is_none();
-        (idle && self.speculation.is_transparent()).then_some(&mut self.flow)
+        (self.is_idle() && self.speculation.is_transparent()).then_some(&mut self.flow)
+    }
+
+    /// The queue, if atoms, addresses and resolutions can go straight to a tail of it.
+    #[inline]
+    pub(super) fn tail_end(&mut self) -> Option<&mut Speculation> {
+        let is_free = self.is_idle() && self.policy.recovery == Recovery::Earliest;
+        (is_free && self.speculation.has_room_for_tail()).then_some(&mut self.speculation)
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.phase == Phase::Running && self.incomplete.is_none()
+    }
+
+    /// Fetches the code of the addresses that are certain, ahead of [`Self::drain_quickly`].
+    #[inline(never)]
+    pub(super) fn fetch(&mut self, cache: &mut BlockCache<dyn Memory + '_>) {
+        self.speculation.settle();
+        let (mut targets, mut len) = ([0; 256], 0u8);
+        for entry in self.speculation.settled().0 {
+            if let Content::Address(pc) = entry.content {
+                targets[usize::from(len)] = pc.0;
+                len = len.saturating_add(1);
+            }
+        }
+        self.flow.fetch(cache, &mut targets[..len.into()]);
     }
 
     fn await_sync(&mut self) {
@@ -219,7 +247,7 @@ impl Interpreter {
         }
         let is_m = self.config.profile() == Profile::M;
         match packet {
-            Packet::Atoms(atoms) => self.push(offset, Element::Atoms(atoms), atoms.len()),
+            Packet::Atoms(atoms) => self.speculation.push_atoms(offset, atoms),
             Packet::Address { pc, context } => self.address(offset, pc, context),
             Packet::Context { update: Some(update), thumb } => self.context(offset, update, thumb),
             // Trace Info resets the context to one that only a 32-bit PE can start in.
@@ -260,11 +288,9 @@ impl Interpreter {
                 self.note(offset, Event::TimestampMarker);
             }
             Packet::CycleCount { commit, cycles } => self.cycle_count(offset, commit, cycles)?,
-            Packet::Commit(count) => self.speculation.commit(count)?,
+            Packet::Commit(count) => self.speculation.depth.commit(count)?,
             Packet::Correction { atoms, cancel, mispredict } => {
-                if !atoms.is_empty() {
-                    self.push(offset, Element::Atoms(atoms), atoms.len());
-                }
+                self.speculation.push_atoms(offset, atoms);
                 self.speculation.cancel(cancel)?;
                 if mispredict {
                     self.speculation.mispredict()?;
@@ -337,12 +363,12 @@ impl Interpreter {
         let event = Event::CycleCount(cycles);
         if commit != 0 && !self.policy.report_with_p0 {
             // The count runs up to the last element that it commits.
-            self.speculation.commit(commit)?;
+            self.speculation.depth.commit(commit)?;
             self.speculation.push_committed(offset, Element::Note(event));
             return Ok(());
         }
         self.note(offset, event);
-        self.speculation.commit(commit)
+        self.speculation.depth.commit(commit)
     }
 
     #[inline(always)]

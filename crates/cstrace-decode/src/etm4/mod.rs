@@ -6,6 +6,7 @@
 mod address;
 mod config;
 mod decoder;
+mod gather;
 mod grammar;
 mod interpreter;
 mod packet;

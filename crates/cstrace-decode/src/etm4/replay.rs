@@ -1,7 +1,7 @@
-//! The fast paths: loops that take many packets or elements at a time.
+//! The fast paths that give a track many packets or elements at a time.
 
 use super::grammar::{self, History};
-use super::speculation::{Entry, Speculation};
+use super::speculation::{Content, Entry, Speculation};
 use super::{Config, Input, Interpreter, Packet, Parser};
 use crate::aligned::Reader;
 use crate::flow::{Element, Pattern, Track};
@@ -10,8 +10,8 @@ use crate::{Atoms, BlockCache, Event, Memory, Sink};
 
 impl Interpreter {
     /// Takes the common packets for as long as they stay on recorded edges, and Cycle Count
-    /// packets too if `cycle_counts`. This is the fast path of [`Decoder`](super::Decoder), for callers that must
-    /// see the other packets. Returns whether it left something for [`Self::drain`].
+    /// packets too if `cycle_counts`. This is the fast path of [`Decoder`](super::Decoder), for
+    /// callers that must see the other packets. Returns whether it left something for [`Self::drain`].
     pub fn replay<S: Sink>(
         &mut self,
         parser: &mut Parser,
@@ -26,15 +26,8 @@ impl Interpreter {
         {
             let cycle_counts = cycle_counts.then_some(config);
             flow.on_track(cache, sink, |track, sink| {
-                while let Err(atoms) = match track.has_return_stack() {
-                    true => replay::<S, true>(track, input, history, cycle_counts, sink),
-                    false => replay::<S, false>(track, input, history, cycle_counts, sink),
-                } {
-                    if let Err(atoms) = track.follow_anew(atoms, input.offset - 1, sink) {
-                        left = atoms;
-                        break;
-                    }
-                }
+                left =
+                    replay_known(track, input, history, cycle_counts, sink).err().unwrap_or(left);
             });
         }
         if !left.is_empty() {
@@ -42,36 +35,29 @@ impl Interpreter {
         }
         !left.is_empty()
     }
+}
 
-    /// Takes a batch of sound packets. Returns whether there was one.
-    pub(super) fn gather(&mut self, parser: &mut Parser, input: &mut Input<'_>) -> bool {
-        let Some((config, history)) = parser.0.at_header() else { return false };
-        let (Input { bytes, offset }, mut at) = (*input, 0);
-        let (packets, wants_atoms) = self.appetite();
-        for _ in 0..packets {
-            let Some(window) = window(bytes, at) else { break };
-            let (offset, mut reader) = (offset + at as u64, Reader::new(window));
-            if let Some(pattern) = grammar::atoms(window[0]) {
-                if !wants_atoms && at != 0 {
-                    break;
-                }
-                self.take(offset, Packet::Atoms(pattern.atoms()));
-            } else if let Some(pc) = history.address_packet(&mut reader) {
-                self.take(offset, Packet::Address { pc: history.remember(pc), context: None });
-            } else {
-                let before = *history;
-                let (packet, len) = history.packet(config, window);
-                if let Packet::Damaged(_) = packet {
-                    *history = before;
-                    break;
-                }
-                self.take(offset, packet);
-                reader.len = len;
-            }
-            at += reader.len;
+/// Replays, and records the strides that are missing, until that is no longer worth it.
+#[inline(always)]
+fn replay_known<S: Sink>(
+    track: &mut Track<'_>,
+    input: &mut Input<'_>,
+    history: &mut History,
+    cycle_counts: Option<&Config>,
+    sink: &mut S,
+) -> Result<(), Atoms> {
+    loop {
+        let start = input.offset;
+        let followed = match track.has_return_stack() {
+            true => replay::<S, true>(track, input, history, cycle_counts, sink),
+            false => replay::<S, false>(track, input, history, cycle_counts, sink),
+        };
+        let is_scattered = track.note_run(input.offset - start, followed.is_err());
+        let Err(atoms) = followed else { return Ok(()) };
+        track.follow_anew(atoms, input.offset - 1, sink)?;
+        if is_scattered {
+            return Ok(());
         }
-        input.advance(at);
-        at != 0
     }
 }
 
@@ -120,24 +106,76 @@ fn replay<S: Sink, const RETURN_STACK: bool>(
 }
 
 /// Gives `track` the elements that are certain, until it declines one.
-#[inline(never)]
+#[inline(always)]
 pub(super) fn replay_settled<S: Sink>(
     track: &mut Track<'_>,
     speculation: &mut Speculation,
+    by_edges: bool,
     sink: &mut S,
 ) {
-    track.locally(track.has_return_stack(), |track| {
-        speculation.pop_while(|Entry { offset, element, .. }| match element {
-            _ if sink.is_full() => false,
-            Some(Element::Atoms(atoms)) => Pattern::of(*atoms).is_some_and(|pattern| {
-                track.follow(pattern, *offset, sink).map_err(|left| *atoms = left).is_ok()
-            }),
-            Some(Element::Address(pc)) => track.arrive(*pc, sink),
-            Some(Element::Note(Event::CycleCount(cycles))) => {
-                sink.event(*offset, Event::CycleCount(*cycles));
-                true
+    loop {
+        let (entries, others) = speculation.settled();
+        let by_strides = sink.takes_summaries() && !by_edges;
+        let taken = match (track.has_return_stack(), by_strides) {
+            (true, true) => replay_entries::<S, true, true>(track, entries, others, sink),
+            (false, true) => replay_entries::<S, false, true>(track, entries, others, sink),
+            (true, false) => replay_entries::<S, true, false>(track, entries, others, sink),
+            (false, false) => replay_entries::<S, false, false>(track, entries, others, sink),
+        };
+        let goes_on = match entries.get_mut(taken) {
+            Some(Entry { offset, content: Content::Atoms(pattern), .. })
+                if by_strides && !sink.is_full() =>
+            {
+                let followed = track.follow_anew(pattern.atoms(), *offset, sink);
+                followed.map_err(|left| *pattern = Pattern::of_part(left)).is_ok()
             }
             _ => false,
-        });
+        };
+        speculation.pop(taken + usize::from(goes_on));
+        if !goes_on {
+            return;
+        }
+    }
+}
+
+/// Returns how many it took whole. As with [`replay`], it has no calls.
+#[inline(never)]
+fn replay_entries<S: Sink, const RETURN_STACK: bool, const STRIDES: bool>(
+    track: &mut Track<'_>,
+    entries: &mut [Entry],
+    others: &[Option<Element>],
+    sink: &mut S,
+) -> usize {
+    let (all, mut rest) = (entries.len(), entries);
+    let left = track.locally(RETURN_STACK, |track| {
+        while let [Entry { offset, content, .. }, ..] = rest
+            && !sink.is_full()
+        {
+            if let Content::Atoms(pattern) = *content {
+                let followed = match STRIDES {
+                    true => track.try_follow(pattern, *offset, sink),
+                    false => track.follow_edges(pattern.atoms(), *offset, sink),
+                };
+                if let Err(left) = followed {
+                    *content = Content::Atoms(Pattern::of_part(left));
+                    break;
+                }
+            } else if let Content::Address(pc) = *content {
+                if !track.arrive(pc, sink) {
+                    break;
+                }
+            } else {
+                let Content::Other(at) = *content else { break };
+                let Some(&Some(Element::Note(Event::CycleCount(cycles @ Some(_))))) =
+                    others.get(at)
+                else {
+                    break;
+                };
+                sink.event(*offset, Event::CycleCount(cycles));
+            }
+            rest = &mut std::mem::take(&mut rest)[1..];
+        }
+        rest.len()
     });
+    all - left
 }

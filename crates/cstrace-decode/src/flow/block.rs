@@ -94,9 +94,17 @@ impl Block {
     }
 
     pub fn read(memory: &mut dyn Memory, scope: &Scope, at: Location, limit: Limit) -> Self {
-        let mut reader = Reader { block: Self::unread(at), it: ItState::default(), zeros: 0 };
+        let mut reader = Reader::new(at);
         reader.block.stop = reader.run(memory, scope, limit);
         reader.block
+    }
+
+    /// [`Self::read`], if `code` has all of it up to its waypoint.
+    #[inline(always)]
+    pub fn scan(code: &[u8], scope: &Scope, at: Location) -> Option<Self> {
+        let mut reader = Reader::new(at);
+        reader.block.stop = reader.take_all(code, scope, Limit::None)?;
+        (reader.block.stop == Stop::Waypoint).then_some(reader.block)
     }
 
     /// Whether `memory` still has its instructions, and whatever stopped it short.
@@ -149,6 +157,11 @@ struct Reader {
 }
 
 impl Reader {
+    #[inline(always)]
+    fn new(at: Location) -> Self {
+        Self { block: Block::unread(at), it: ItState::default(), zeros: 0 }
+    }
+
     fn run(&mut self, memory: &mut dyn Memory, scope: &Scope, limit: Limit) -> Stop {
         loop {
             let resumed_at = self.block.end;
@@ -172,7 +185,7 @@ impl Reader {
                 joined[len] = byte;
                 len += 1;
             }
-            if let Some(stop) = self.take_all(&joined[..len], scope, limit) {
+            if let Some(stop) = self.take_any(&joined[..len], scope, limit) {
                 return stop;
             }
             if self.block.end == resumed_at {
@@ -182,13 +195,36 @@ impl Reader {
     }
 
     /// Adds the whole instructions in `code`. `None` if the block goes on after them.
+    #[inline(always)]
     fn take_all(&mut self, code: &[u8], scope: &Scope, limit: Limit) -> Option<Stop> {
-        // A copy stays in registers, and most blocks get a loop with no choices left in it.
+        match (self.block.isa, limit) {
+            (Isa::A64, Limit::None) => {
+                let code = if scope.rules.waypoints.all { code } else { self.skip_a64(code) };
+                self.take_each(code, scope, Isa::A64, Limit::None)
+            }
+            _ => self.take_any(code, scope, limit),
+        }
+    }
+
+    /// Adds the ordinary instructions that `code` starts with, and gives the rest.
+    #[inline(always)]
+    fn skip_a64<'c>(&mut self, code: &'c [u8]) -> &'c [u8] {
+        let room = (MOST_INSTRUCTIONS - self.block.instructions) as usize;
+        let words = code.as_chunks().0.iter().take(room);
+        let count = words.take_while(|&&word| isa::is_plain_a64(u32::from_le_bytes(word))).count();
+        self.block.instructions += count as u32;
+        self.block.end = self.block.end.wrapping_add(4 * count as u64);
+        if count != 0 {
+            (self.block.last, self.zeros) = (Last { size: 4, ..Block::NONE.last }, 0);
+        }
+        &code[4 * count..]
+    }
+
+    #[inline(never)]
+    fn take_any(&mut self, code: &[u8], scope: &Scope, limit: Limit) -> Option<Stop> {
+        // A copy stays in registers.
         let mut copy = *self;
-        let stop = match (self.block.isa, limit) {
-            (Isa::A64, Limit::None) => copy.take_each(code, scope, Isa::A64, Limit::None),
-            (isa, limit) => copy.take_each(code, scope, isa, limit),
-        };
+        let stop = copy.take_each(code, scope, self.block.isa, limit);
         *self = copy;
         stop
     }

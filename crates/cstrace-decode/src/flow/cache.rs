@@ -1,12 +1,15 @@
 //! The graph of the blocks that have run.
 
 use super::block::{Block, Limit, Stop};
-use super::index::Directory;
+use super::directory::{Chart, Directory};
 use super::leap::Leaps;
+use super::scatter::Scatter;
 use super::step::Steps;
 use super::stride::Strides;
 use super::tally::Counters;
-use super::{Notes, Pc, Scope};
+use super::waypoint::Effect;
+use super::{Notes, Pc, Position, Scope};
+use crate::isa::Location;
 use crate::{Memory, Outcome};
 
 /// The cache starts afresh at this size, which bounds it to about 300 MB.
@@ -83,6 +86,7 @@ pub(super) struct Graph {
     pub strides: [Strides; 2],
     pub steps: Steps,
     pub leaps: Leaps,
+    pub scatter: Scatter,
 }
 
 impl<M> BlockCache<M> {
@@ -99,38 +103,43 @@ impl<M: ?Sized> BlockCache<M> {
         self.counters.retired = self.take_tally();
         (self.graph, self.directory, self.notes) = Default::default();
     }
-
-    /// The node for `pc`. Its code is read only when execution is known to have reached it.
-    #[inline]
-    pub(super) fn node(&mut self, scope: &Scope, pc: Pc) -> Node {
-        let Graph { blocks, edges, .. } = &mut self.graph;
-        // A track turns a node back into its address, so only that very address may find it.
-        let at = pc.location(scope.aarch64);
-        self.directory.get_or_insert(scope.key).get_or_insert(at.into(), || {
-            blocks.push(Block::unread(at));
-            edges.push([Edge::UNKNOWN; 2]);
-            Node(blocks.len() as u32 - 1)
-        })
-    }
 }
 
 impl BlockCache<dyn Memory + '_> {
-    /// The block at `pc`. Nodes from earlier calls may be void afterwards.
-    pub(super) fn block(&mut self, scope: &Scope, pc: Pc) -> (Node, Block) {
+    /// The block at `pc`, and whether it had to be read. Nodes from earlier calls may be void
+    /// afterwards.
+    pub(super) fn block(&mut self, scope: &Scope, pc: Pc) -> (Node, Block, bool) {
         if self.graph.blocks.len() >= MOST_BLOCKS || self.directory.scopes() >= MOST_SCOPES {
             self.clear();
         }
-        let node = self.node(scope, pc);
+        let (chart, at) = (self.directory.get_or_insert(scope.key), pc.location(scope.aarch64));
+        let node = self.graph.start(chart, at.into()).unwrap_or_else(|| {
+            let node = self.graph.node(chart, at);
+            chart.index.insert(at.into(), node);
+            node
+        });
         let block = &mut self.graph.blocks[node.index()];
-        if block.stop == Stop::Unread || !block.is_current(&mut self.memory, scope) {
-            *block = Block::read(&mut self.memory, scope, pc.location(scope.aarch64), Limit::None);
+        let is_new = block.stop == Stop::Unread || !block.is_current(&mut self.memory, scope);
+        if is_new {
+            *block = Block::read(&mut self.memory, scope, at, Limit::None);
             if !block.is_current(&mut self.memory, scope) {
                 // Its first image cannot vouch for all of it.
                 block.image = None;
             }
             self.graph.edges[node.index()] = [Edge::UNKNOWN; 2];
         }
-        (node, *block)
+        (node, *block, is_new)
+    }
+
+    /// Notes what the walker has just done with an atom, for a track to repeat.
+    pub(super) fn record(&mut self, scope: &Scope, node: Node, taken: bool, effect: Effect) {
+        let chart = self.directory.get_or_insert(scope.key);
+        let find = |graph: &mut Graph, pc: Pc| Some(graph.node(chart, pc.location(scope.aarch64)));
+        if let Some(edge) = self.graph.record(node, taken, effect, find)
+            && let Position::At(pc) = effect.next
+        {
+            chart.bookmark = Some((pc, edge.next));
+        }
     }
 }
 
@@ -143,6 +152,7 @@ impl Default for Graph {
             strides: Default::default(),
             steps: Steps::default(),
             leaps: Leaps::default(),
+            scatter: Scatter::default(),
         }
     }
 }
@@ -151,5 +161,58 @@ impl Graph {
     #[inline(always)]
     pub fn edge(&self, node: Node, taken: bool) -> Edge {
         self.edges[node.index()][usize::from(taken)]
+    }
+
+    /// The node for `at`. Its code is not read yet.
+    #[inline]
+    pub fn node(&mut self, chart: &mut Chart, at: Location) -> Node {
+        chart.atlas.find(at.into(), &self.blocks).unwrap_or_else(|vacancy| {
+            let node = Node(self.blocks.len() as u32);
+            self.blocks.push(Block::unread(at));
+            self.edges.push([Edge::UNKNOWN; 2]);
+            chart.atlas.fill(vacancy, node, &self.blocks);
+            node
+        })
+    }
+
+    /// The node to go on from at `pc`. Unless that is where decoding left off, the trace led there,
+    /// and is likely to again.
+    #[inline]
+    pub fn start(&self, chart: &mut Chart, pc: Pc) -> Option<Node> {
+        match chart.bookmark {
+            Some((marked, node)) if marked == pc => Some(node),
+            _ => chart.index.finder().get(pc).or_else(|| {
+                let node = chart.atlas.find(pc, &self.blocks).ok()?;
+                chart.index.insert(pc, node);
+                Some(node)
+            }),
+        }
+    }
+
+    /// Records the edge with `effect`, if a track can take it and `find` has its nodes.
+    #[inline(always)]
+    pub fn record(
+        &mut self,
+        node: Node,
+        taken: bool,
+        effect: Effect,
+        mut find: impl FnMut(&mut Self, Pc) -> Option<Node>,
+    ) -> Option<Edge> {
+        let block = &self.blocks[node.index()];
+        let (instructions, after) = (block.instructions.try_into().ok()?, block.next());
+        let next = match effect.next {
+            _ if effect.implies_exception_return => return None,
+            Position::At(pc) => find(self, pc)?,
+            Position::Indirect { linked: false } => Node::INDIRECT,
+            Position::Indirect { linked: true } => Node::INDIRECT_LINKED,
+            _ => return None,
+        };
+        let mut action = Action::Follow;
+        if effect.pushes {
+            (action, self.blocks[node.index()].link) = (Action::Push, find(self, after)?);
+        }
+        let edge = Edge { next, instructions, outcome: effect.outcome, action };
+        self.edges[node.index()][usize::from(taken)] = edge;
+        Some(edge)
     }
 }

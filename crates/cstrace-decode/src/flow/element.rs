@@ -59,6 +59,7 @@ impl Atoms {
     pub const NONE: Self = Self(1);
 
     /// `count` atoms, of which those with a set bit in `taken` are E.
+    #[inline(always)]
     pub(crate) const fn new(count: u32, taken: u32) -> Self {
         Self(1 << count | taken & ((1 << count) - 1))
     }
@@ -87,6 +88,7 @@ impl Atoms {
     }
 
     /// The oldest `count`, and the others.
+    #[inline(always)]
     pub(crate) fn split_at(self, count: u32) -> (Self, Self) {
         (Self::new(count, self.0), Self(self.0 >> count))
     }
@@ -94,10 +96,6 @@ impl Atoms {
     #[inline]
     pub(crate) fn split_last(self) -> (Self, Self) {
         self.split_at(self.len().saturating_sub(1))
-    }
-
-    pub(crate) fn with_newest_inverted(self) -> Self {
-        Self(self.0 ^ (1 << self.len() >> 1))
     }
 }
 

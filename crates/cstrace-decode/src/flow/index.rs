@@ -1,4 +1,4 @@
-//! Finds a cached block by its scope and address.
+//! Finds a cached block by the address that the trace gives.
 //!
 //! Every indirect branch waits for this look-up. With key and value side by side it takes one
 //! load, where a general hash table takes two that depend on each other. It also chooses between
@@ -6,10 +6,8 @@
 
 use std::hint::select_unpredictable;
 
-use rustc_hash::FxHashMap;
-
+use super::Pc;
 use super::cache::Node;
-use super::{Pc, ScopeKey};
 
 /// Two slots. A free one has [`Node::NONE`].
 #[derive(Clone, Copy, Default)]
@@ -19,7 +17,7 @@ struct Bucket {
     nodes: [Node; 2],
 }
 
-/// The nodes of one scope: an open-addressed table, at most half full.
+/// An open-addressed table, at most half full.
 pub(super) struct Index {
     buckets: Vec<Bucket>,
     len: usize,
@@ -64,27 +62,26 @@ impl Finder<'_> {
     }
 }
 
-impl Index {
-    fn new() -> Self {
+impl Default for Index {
+    fn default() -> Self {
         Self { buckets: vec![Bucket::default(); 8], len: 0 }
     }
+}
 
+impl Index {
     #[inline(always)]
     pub fn finder(&self) -> Finder<'_> {
         Finder(&self.buckets)
     }
 
-    #[inline]
-    pub fn get_or_insert(&mut self, pc: Pc, new: impl FnOnce() -> Node) -> Node {
-        self.finder().probe(pc).unwrap_or_else(|place| {
-            let node = new();
+    pub fn insert(&mut self, pc: Pc, node: Node) {
+        if let Err(place) = self.finder().probe(pc) {
             self.put(place, pc, node);
             self.len += 1;
             if self.len > self.buckets.len() {
                 self.grow();
             }
-            node
-        })
+        }
     }
 
     fn put(&mut self, (bucket, slot): (usize, usize), pc: Pc, node: Node) {
@@ -105,51 +102,5 @@ impl Index {
                 self.put(place, pc, node);
             }
         }
-    }
-}
-
-/// An [`Index`] for each scope.
-#[derive(Default)]
-pub(super) struct Directory {
-    indexes: Vec<Index>,
-    places: FxHashMap<ScopeKey, usize>,
-    /// The last two scopes, which are usually a process and its kernel.
-    recent: [Option<(ScopeKey, usize)>; 2],
-}
-
-impl Directory {
-    pub fn scopes(&self) -> usize {
-        self.indexes.len()
-    }
-
-    /// `None` if no block of the scope has been cached.
-    #[inline]
-    pub fn get(&mut self, key: ScopeKey) -> Option<&Index> {
-        self.place(key).map(|place| &self.indexes[place])
-    }
-
-    #[inline]
-    pub fn get_or_insert(&mut self, key: ScopeKey) -> &mut Index {
-        let place = self.place(key).unwrap_or_else(|| {
-            self.places.insert(key, self.indexes.len());
-            self.indexes.push(Index::new());
-            self.indexes.len() - 1
-        });
-        &mut self.indexes[place]
-    }
-
-    #[inline]
-    fn place(&mut self, key: ScopeKey) -> Option<usize> {
-        match self.recent {
-            [Some((recent, place)), _] if recent == key => Some(place),
-            [_, Some((recent, place))] if recent == key => Some(place),
-            _ => self.look_up(key),
-        }
-    }
-
-    fn look_up(&mut self, key: ScopeKey) -> Option<usize> {
-        let place = *self.places.get(&key)?;
-        self.recent = [Some((key, place)), self.recent[0]];
-        Some(place)
     }
 }

@@ -6,13 +6,17 @@
 //! packet. A sink that needs the ranges of a stride can take it as a [`Stretch`]. For one that
 //! only adds up, ETMv3 takes many packets at one load, as leaps.
 
+mod ahead;
+mod atlas;
 mod block;
 mod cache;
+mod directory;
 mod element;
 mod index;
 mod leap;
 mod pattern;
 mod return_stack;
+mod scatter;
 mod step;
 mod stretch;
 mod stride;
@@ -20,6 +24,7 @@ mod tally;
 mod track;
 mod transfers;
 mod walker;
+mod waypoint;
 
 pub(crate) use block::Waypoints;
 pub use cache::BlockCache;

@@ -2,8 +2,8 @@
 
 use super::Atoms;
 
-/// Every sequence of up to five atoms, and then each longer run of E with one more atom. What
-/// is left of one after its first atoms is therefore among them too.
+/// Every sequence of up to five atoms, and then each longer run of E with one more atom. Any
+/// part of one is therefore among them too.
 pub(super) const PATTERNS: usize = 64 + 2 * (LONGEST as usize - 5);
 const LONGEST: u32 = 24;
 
@@ -20,12 +20,34 @@ impl Pattern {
         Self(2 | u8::from(taken))
     }
 
+    /// That of some consecutive atoms of a packet.
+    #[inline(always)]
+    pub fn of_part(atoms: Atoms) -> Self {
+        Self::of(atoms).expect("every part of a pattern is one")
+    }
+
+    /// The oldest atoms that are a pattern, and the others. Those of one packet are all a pattern.
+    #[inline(always)]
+    pub fn split_off(atoms: Atoms) -> (Self, Atoms) {
+        Self::of(atoms).map(|all| (all, Atoms::NONE)).unwrap_or_else(|| {
+            let (oldest, others) = atoms.split_at(5);
+            (Self::of_part(oldest), others)
+        })
+    }
+
+    /// Its oldest `count` atoms, with the newest of those inverted if `inverts`.
+    #[inline(always)]
+    pub fn start(self, count: u32, inverts: bool) -> Self {
+        Self::of_part(Atoms::new(count, self.atoms().bits() ^ (u32::from(inverts) << count >> 1)))
+    }
+
     /// `None` for a sequence that no packet holds.
+    #[inline(always)]
     pub const fn of(atoms: Atoms) -> Option<Self> {
-        let (len, bits) = (atoms.len(), atoms.bits());
-        if len <= 5 {
-            return Some(Self(bits as u8));
+        if atoms.bits() < 64 {
+            return Some(Self(atoms.bits() as u8));
         }
+        let (len, bits) = (atoms.len(), atoms.bits());
         if len > LONGEST || bits.trailing_ones() < len - 1 {
             return None;
         }
@@ -55,12 +77,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_pattern_and_every_tail_of_one_has_its_number() {
+    fn every_pattern_and_every_part_of_one_has_its_number() {
         for pattern in (1..PATTERNS as u8).map(Pattern) {
             let atoms = pattern.atoms();
             assert_eq!(Pattern::of(atoms), Some(pattern));
             for tail in (0..=atoms.len()).map(|count| atoms.split_at(count).1) {
                 assert_eq!(Pattern::of(tail).map(Pattern::atoms), Some(tail));
+            }
+            for count in 1..=atoms.len() {
+                let start = atoms.split_at(count).0;
+                assert_eq!(pattern.start(count, false).atoms(), start);
+                assert_eq!(
+                    pattern.start(count, true).atoms().bits(),
+                    start.bits() ^ 1 << (count - 1)
+                );
             }
         }
     }

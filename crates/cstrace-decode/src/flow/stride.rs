@@ -41,8 +41,13 @@ impl Payload {
 /// instruction is at an address that ends in 0b10, since that lacks the T32 bit.
 impl Node {
     #[inline(always)]
+    pub fn can_have_strides(self) -> bool {
+        self.0 >> NODE_BITS == 0
+    }
+
+    #[inline(always)]
     pub fn disguised(self) -> Option<Pc> {
-        (self.0 >> NODE_BITS == 0).then_some(Stride(u64::from(self.0) << NODE_BITS).link())
+        self.can_have_strides().then_some(Stride(u64::from(self.0) << NODE_BITS).link())
     }
 
     #[inline(always)]
@@ -151,7 +156,7 @@ impl Graph {
         pattern: Pattern,
         returns: bool,
     ) -> Option<()> {
-        if start.is_indirect() || start.0 >> NODE_BITS != 0 {
+        if start.is_indirect() || !start.can_have_strides() {
             return None;
         }
         self.strides[payload as usize].make_room(start, pattern)?;

@@ -38,10 +38,9 @@ impl Flow {
             return;
         };
         let BlockCache { graph, directory, counters, notes, .. } = cache;
-        let Some(index) = directory.get(self.scope(context).key) else { return };
-        let index = index.finder();
+        let Some(chart) = directory.get(self.scope(context).key) else { return };
         let node = match self.position {
-            Position::At(pc) => index.get(pc),
+            Position::At(pc) => graph.start(chart, pc),
             Position::Indirect { linked: false } => Some(Node::INDIRECT),
             Position::Indirect { linked: true } => Some(Node::INDIRECT_LINKED),
             _ => None,
@@ -54,7 +53,7 @@ impl Flow {
         let mut track = Track {
             node,
             graph,
-            index,
+            index: chart.index.finder(),
             counters,
             returns: self.returns.lend(),
             has_return_stack: self.rules.return_stack,
@@ -79,7 +78,7 @@ impl Flow {
             node if node.is_indirect() => {
                 Position::Indirect { linked: node == Node::INDIRECT_LINKED }
             }
-            node => Position::At(pc(node)),
+            node => Position::At(chart.bookmark.insert((pc(node), node)).0),
         };
         self.returns.set_level(level);
         self.returns.update_newest(|entry| Node::behind(entry).map(pc));
@@ -89,6 +88,13 @@ impl Flow {
 impl Track<'_> {
     pub fn has_return_stack(&self) -> bool {
         self.has_return_stack
+    }
+
+    /// Learns that it went `bytes` by strides, and whether it then lacked one. Returns whether the
+    /// code is [scattered](BlockCache::is_scattered).
+    #[inline(always)]
+    pub fn note_run(&mut self, bytes: u64, is_stuck: bool) -> bool {
+        self.graph.scatter.note(bytes, is_stuck && !self.node.can_have_strides())
     }
 
     /// Lets `run` advance a copy, which the compiler can keep in registers. A loop runs faster
@@ -194,7 +200,7 @@ impl Track<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn follow_edges<S: Sink + ?Sized>(
+    pub fn follow_edges<S: Sink + ?Sized>(
         &mut self,
         mut atoms: Atoms,
         offset: u64,
@@ -211,8 +217,10 @@ impl Track<'_> {
             }
             match edge.action {
                 Action::Follow => {}
-                Action::Push => self.returns.push(block.link.disguised().unwrap_or(block.next())),
-                Action::AskWalker => return Err(atoms),
+                Action::Push if self.has_return_stack => {
+                    self.returns.push(block.link.disguised().unwrap_or(block.next()));
+                }
+                _ => return Err(atoms),
             }
             if takes_steps {
                 let step = self.graph.steps.of_edge(self.node, taken);

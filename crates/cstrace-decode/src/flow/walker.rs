@@ -1,9 +1,9 @@
 //! Applies elements to the program image. Every rule of program flow is here.
 
 use super::block::{Block, Limit, Stop};
-use super::cache::{Action, Edge, Node};
+use super::waypoint::Effect;
 use super::{Atoms, BlockCache, Data, Element, Flow, Pc, Position, Scope};
-use crate::isa::{Class, Condition};
+use crate::isa::Condition;
 use crate::{
     Cause, Context, Event, Exception, ExceptionKind, Gap, Memory, Moment, Outcome, Range, Recovery,
     Sink, Vector,
@@ -51,7 +51,7 @@ impl<'a, 'm> Walker<'a, 'm> {
                 self.exception(number, vector, return_address, at_branch_target);
             }
             Element::Interruption { number, vector } => self.interruption(number, vector),
-            Element::Redirect(pc) => self.flow.position = Position::At(pc),
+            Element::Redirect(pc) => self.go_to(pc),
             Element::Through(pc) => self.run_through(pc),
             Element::Data(data) => self.data(data),
             Element::ExceptionReturn => {
@@ -96,11 +96,15 @@ impl<'a, 'm> Walker<'a, 'm> {
             });
             let Some((taken, rest)) = atoms.split_first() else { return };
             let Some((scope, pc)) = self.resume() else { return };
-            let (node, block) = self.cache.block(&scope, pc);
-            if let Some(outcome) = self.run(&scope, &block, taken)
+            let (node, block, is_new) = self.cache.block(&scope, pc);
+            if let Some(effect) = self.run(&scope, &block, taken)
                 && !(taken && self.note_access(&scope, &block))
             {
-                self.record(&scope, node, &block, taken, outcome);
+                // Other sinks can have a memory that minds being asked for code that never ran.
+                if is_new && self.sink.takes_summaries() && !scope.rules.traces_data {
+                    self.cache.read_ahead(&scope, node);
+                }
+                self.cache.record(&scope, node, taken, effect);
             }
             atoms = rest;
         }
@@ -140,7 +144,7 @@ impl<'a, 'm> Walker<'a, 'm> {
     }
 
     /// Runs `block` to its waypoint. `None` if that fails, and a gap is open.
-    fn run(&mut self, scope: &Scope, block: &Block, taken: bool) -> Option<Outcome> {
+    fn run(&mut self, scope: &Scope, block: &Block, taken: bool) -> Option<Effect> {
         if block.stop != Stop::Waypoint {
             self.run_aground(scope, block);
             return None;
@@ -149,55 +153,16 @@ impl<'a, 'm> Walker<'a, 'm> {
             self.fail_check_at(scope, Cause::WrongImage, block.last_address());
             return None;
         }
-        let class = block.last.class;
-        let outcome = match (taken, class.is_branch()) {
-            (false, _) => Outcome::NotTaken,
-            (true, true) => Outcome::Taken,
-            (true, false) => Outcome::Sequential,
-        };
-        self.emit_range(block, outcome);
-        self.flow.position = match outcome {
-            Outcome::Taken if class.is_indirect() => Position::Indirect { linked: class.links() },
-            Outcome::Taken => Position::At(block.target),
-            _ => Position::At(block.next()),
-        };
-        if self.pushes(block, outcome) {
+        let effect = Effect::of(block, taken, &self.flow.rules);
+        self.emit_range(block, effect.outcome);
+        self.flow.position = effect.next;
+        if effect.pushes {
             self.flow.returns.push(block.next());
         }
-        if self.implies_exception_return(block, outcome) {
+        if effect.implies_exception_return {
             self.emit(Event::ExceptionReturn);
         }
-        Some(outcome)
-    }
-
-    fn pushes(&self, block: &Block, outcome: Outcome) -> bool {
-        outcome == Outcome::Taken && block.last.class.links() && self.flow.rules.return_stack
-    }
-
-    fn implies_exception_return(&self, block: &Block, outcome: Outcome) -> bool {
-        (outcome, block.last.class) == (Outcome::Taken, Class::ExceptionReturn)
-            && self.flow.rules.implicit_exception_return
-    }
-
-    /// Notes what [`Self::run`] has just done, for a track to repeat.
-    fn record(&mut self, scope: &Scope, node: Node, block: &Block, taken: bool, outcome: Outcome) {
-        let Ok(instructions) = block.instructions.try_into() else { return };
-        if self.implies_exception_return(block, outcome) {
-            return;
-        }
-        let next = match self.flow.position {
-            Position::At(pc) => self.cache.node(scope, pc),
-            Position::Indirect { linked: false } => Node::INDIRECT,
-            Position::Indirect { linked: true } => Node::INDIRECT_LINKED,
-            _ => return,
-        };
-        let mut action = Action::Follow;
-        if self.pushes(block, outcome) {
-            action = Action::Push;
-            self.cache.graph.blocks[node.index()].link = self.cache.node(scope, block.next());
-        }
-        self.cache.graph.edges[node.index()][usize::from(taken)] =
-            Edge { next, instructions, outcome, action };
+        Some(effect)
     }
 
     fn can_fall_through(&mut self, scope: &Scope, block: &Block) -> bool {
@@ -235,6 +200,11 @@ impl<'a, 'm> Walker<'a, 'm> {
         {
             self.fail_check_at(&self.flow.scope(&context), Cause::WrongImage, expected.address());
         }
+        self.go_to(pc);
+    }
+
+    fn go_to(&mut self, pc: Pc) {
+        self.cache.directory.expect_address();
         self.flow.position = Position::At(pc);
     }
 
@@ -412,7 +382,7 @@ impl<'a, 'm> Walker<'a, 'm> {
         let source = self.address_of(source);
         let mut joined: Option<Block> = None;
         loop {
-            let (_, mut block) = self.cache.block(scope, pc);
+            let (_, mut block, _) = self.cache.block(scope, pc);
             let found = block.stop == Stop::Waypoint;
             if found && (block.last_address() > source || block.end < block.start) {
                 self.fail_check_at(scope, Cause::WrongImage, source);

@@ -4,13 +4,19 @@ use super::{Class, Condition, Instruction, Isa, bit, bits, sign_extend};
 
 #[inline(always)]
 pub(super) fn classify(opcode: u32, address: u64) -> Instruction {
-    if bits(opcode, 28, 26) == 0b101 {
-        branch_or_system(opcode, address)
+    if is_plain(opcode) {
+        Instruction::of(Class::Ordinary)
     } else if bits(opcode, 31, 16) == 0 {
         Instruction::of(Class::Undefined)
     } else {
-        Instruction::of(Class::Ordinary)
+        branch_or_system(opcode, address)
     }
+}
+
+/// Whether it is outside that group and not `UDF`, and so is ordinary.
+#[inline(always)]
+pub(crate) fn is_plain(opcode: u32) -> bool {
+    bits(opcode, 28, 26) != 0b101 && bits(opcode, 31, 16) != 0
 }
 
 /// The group "Branches, Exception Generating and System instructions".

@@ -12,6 +12,8 @@ mod a64;
 mod access;
 mod t32;
 
+pub(crate) use a64::is_plain as is_plain_a64;
+
 pub use access::{Access, access};
 
 /// An instruction set.

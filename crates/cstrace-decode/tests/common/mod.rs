@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use cstrace_decode::{
-    BlockCache, Code, Context, Event, Memory, Moment, Notes, Range, Regions, Sink, Stretch,
-    Summary, View,
+    BlockCache, Code, Context, Event, Memory, Moment, Notes, Policy, Range, Regions, Sink, Stretch,
+    Summary, View, etm4,
 };
+use cstrace_encode::etm4 as encode;
 use cstrace_encode::program::Execution;
 use proptest::test_runner::{self, RngSeed};
 
@@ -21,6 +22,19 @@ pub fn seeded(cases: u32) -> test_runner::Config {
     }
 }
 
+pub fn decoder_config(config: &encode::Config) -> etm4::Config {
+    let r = config.registers();
+    let registers = etm4::Registers {
+        configr: r.configr,
+        idr0: r.idr0,
+        idr1: r.idr1,
+        idr2: r.idr2,
+        idr8: r.idr8,
+        devarch: r.devarch,
+    };
+    etm4::Config::new(registers, config.core).unwrap()
+}
+
 /// Cuts `bytes` into pieces of the given lengths, repeated as often as needed.
 pub fn cut<'a>(mut bytes: &'a [u8], lengths: &'a [usize]) -> impl Iterator<Item = &'a [u8]> {
     lengths.iter().cycle().map_while(move |&len| {
@@ -32,26 +46,55 @@ pub fn cut<'a>(mut bytes: &'a [u8], lengths: &'a [usize]) -> impl Iterator<Item 
 pub struct Processes<'a> {
     run: &'a Execution,
     regions: Regions<'a>,
+    /// Keeps its views apart from those of earlier runs in the same cache.
+    generation: u64,
 }
+
+/// The code that a large cache starts with: branches to the next instruction.
+const BALLAST: u64 = 0x7654 << 32;
+const BRANCHES: [[u8; 4]; 64] = [0x1400_0001u32.to_le_bytes(); 64];
 
 impl<'a> Processes<'a> {
     pub fn cache(run: &'a Execution) -> BlockCache<Self> {
-        BlockCache::new(Self { run, regions: Regions::default() })
+        BlockCache::new(Self { run, regions: Regions::default(), generation: 0 })
+    }
+
+    /// A cache with so many blocks that it reads ahead, and has no strides for any more.
+    pub fn large_cache(run: &'a Execution) -> BlockCache<Self> {
+        let unit = encode::Config::ETM4;
+        let mut writer = encode::Writer::new(&unit);
+        writer.start(BALLAST, cstrace_encode::Context::AARCH64);
+        for _ in 0..1 << 14 {
+            writer.atoms("EEEEEEEEEEEEEEEE");
+        }
+        let (mut cache, mut sums) = (Self::cache(run), Sums::default());
+        let mut decoder = etm4::Decoder::new(&decoder_config(&unit), Policy::default());
+        decoder.decode(writer.bytes(), &mut cache, &mut sums);
+        assert_eq!(sums.taken_branches, 1 << 18);
+        cache
+    }
+
+    pub fn replace(&mut self, run: &'a Execution) {
+        (self.run, self.generation) = (run, self.generation + 1);
     }
 }
 
 impl Memory for Processes<'_> {
     fn view(&mut self, context: &Context, _: Moment) -> View {
         // The generator gives process n the context ID 1000 + n and the VMID 1 + n.
-        View(context.context_id.or(context.vmid.map(|vmid| vmid + 999)).unwrap_or(1000).into())
+        let id = context.context_id.or(context.vmid.map(|vmid| vmid + 999)).unwrap_or(1000);
+        View(self.generation << 32 | u64::from(id))
     }
 
     fn code(&mut self, view: View, address: u64) -> Code<'_> {
+        if address >> 32 == BALLAST >> 32 && self.generation == 0 {
+            return Code { bytes: BRANCHES.as_flattened(), image: None };
+        }
         let visible = self
             .run
             .images
             .iter()
-            .filter(|image| image.context_id.is_none_or(|id| View(id.into()) == view));
+            .filter(|image| image.context_id.is_none_or(|id| id == view.0 as u32));
         self.regions = visible.map(|image| (image.address, &image.bytes[..])).collect();
         self.regions.code(view, address)
     }

@@ -203,6 +203,20 @@ impl Sink for Totals {
     }
 }
 
+#[test]
+fn a_large_cache_changes_nothing() {
+    let cases = Vec::from_iter((0..100).map(|seed| Case::new(seed, seed % 4 == 0)));
+    let (cache, policy) = (&mut Processes::large_cache(&cases[0].run), Policy::default());
+    for case in &cases {
+        let (slow, mut totals) = (case.decode_slowly(policy), Totals::default());
+        slow.iter().for_each(|&(offset, event)| totals.event(offset, event));
+        cache.memory.replace(&case.run);
+        assert_eq!(case.decode_in::<Totals>([&case.stream[..]], policy, cache), totals);
+        case.decode_in::<Remembered<true>>([&case.stream[..]], policy, cache).assert_is(&slow);
+        assert_same(&case.decode_in::<Events>([&case.stream[..]], policy, cache), &slow);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(400))]
 

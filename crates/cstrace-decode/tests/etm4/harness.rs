@@ -1,24 +1,11 @@
 //! What the tests share.
 
-use cstrace_decode::etm4::{Config, Decoder, Registers};
+use cstrace_decode::etm4::Decoder;
 use cstrace_decode::{BlockCache, Memory, Policy, Sink};
 use cstrace_encode::etm4 as encode;
 use cstrace_encode::program::{Execution, Options};
 
-pub use crate::common::{Events, Processes, cut, seeded};
-
-pub fn decoder_config(config: &encode::Config) -> Config {
-    let r = config.registers();
-    let registers = Registers {
-        configr: r.configr,
-        idr0: r.idr0,
-        idr1: r.idr1,
-        idr2: r.idr2,
-        idr8: r.idr8,
-        devarch: r.devarch,
-    };
-    Config::new(registers, config.core).unwrap()
-}
+pub use crate::common::{Events, Processes, cut, decoder_config, seeded};
 
 /// A random program, run and traced under a random configuration.
 pub struct Case {

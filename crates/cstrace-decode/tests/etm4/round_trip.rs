@@ -1,11 +1,11 @@
 //! Random programs under random configurations decode to what ran, however they are fed.
 
 use cstrace_decode::etm4::{Input, Interpreter, Packet, Parser};
-use cstrace_decode::{Cause, Event, Outcome, Policy, Sink};
+use cstrace_decode::{BlockCache, Cause, Event, Outcome, Policy, Sink};
 use cstrace_encode::program::{Options, Truth};
 use proptest::prelude::*;
 
-use crate::common::{Remembered, Small, Sums, assert_same};
+use crate::common::{Processes, Remembered, Small, Sums, assert_same};
 use crate::harness::{Case, Events, cut, decode, decoder_config, seeded};
 
 /// What the encoder's truth and the decoder's events both tell.
@@ -119,16 +119,36 @@ pub fn decode_slowly(case: &Case, stream: &[u8], policy: Policy) -> Events {
 
 /// Checks that each fast form of the walker gives what the walker gives.
 pub fn assert_fast_paths_agree(case: &Case, stream: &[u8], policy: Policy) {
+    assert_fast_paths_agree_in(&mut case.cache(), case, stream, policy);
+}
+
+fn assert_fast_paths_agree_in(
+    cache: &mut BlockCache<Processes>,
+    case: &Case,
+    stream: &[u8],
+    policy: Policy,
+) {
     let slow = decode_slowly(case, stream, policy);
     let mut sums = Sums::default();
     slow.iter().for_each(|&(offset, event)| sums.event(offset, event));
     // The second round finds every edge and stride recorded.
-    let mut cache = case.cache();
     for _ in 0..2 {
-        assert_same(&decode::<Events>(case.decoder(policy), [stream], &mut cache), &slow);
-        assert_eq!(decode::<Sums>(case.decoder(policy), [stream], &mut cache), sums);
-        decode::<Remembered<false>>(case.decoder(policy), [stream], &mut cache).assert_is(&slow);
-        decode::<Remembered<true>>(case.decoder(policy), [stream], &mut cache).assert_is(&slow);
+        assert_eq!(decode::<Sums>(case.decoder(policy), [stream], cache), sums);
+        assert_same(&decode::<Events>(case.decoder(policy), [stream], cache), &slow);
+        decode::<Remembered<false>>(case.decoder(policy), [stream], cache).assert_is(&slow);
+        decode::<Remembered<true>>(case.decoder(policy), [stream], cache).assert_is(&slow);
+    }
+}
+
+#[test]
+fn a_large_cache_changes_nothing_even_where_trace_is_damaged() {
+    let cases = Vec::from_iter((0..200).map(|seed| Case::new(seed, &Options::random(seed))));
+    let cache = &mut Processes::large_cache(&cases[0].run);
+    for (case, number) in cases.iter().zip(0..) {
+        let mut stream = case.stream.clone();
+        stream.iter_mut().step_by(301).skip(1).take(number % 3).for_each(|byte| *byte ^= 1);
+        cache.memory.replace(&case.run);
+        assert_fast_paths_agree_in(cache, case, &stream, Policy::default());
     }
 }
 

@@ -1,9 +1,13 @@
 //! Holds elements until the trace commits or cancels them.
 
-use std::collections::VecDeque;
+mod queue;
+mod tail;
 
-use crate::flow::Element;
-use crate::{Event, Transaction};
+use crate::flow::{Element, Pattern};
+use crate::{Atoms, Event, Transaction};
+use queue::Queue;
+pub(super) use queue::{Content, Entry};
+pub(super) use tail::{Owners, Tail};
 
 /// Real speculation depths are a few hundred at most, with few other elements between.
 const MOST_PENDING: usize = 4096;
@@ -11,31 +15,13 @@ const MOST_PENDING: usize = 4096;
 /// The trace resolves elements that it never gave.
 pub(super) struct Overrun;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Entry {
-    pub offset: u64,
-    /// `None` for P0 elements that tell nothing, such as those before the first sync point.
-    pub element: Option<Element>,
-    /// How many P0 elements it stands for.
-    weight: u32,
-}
-
 impl Entry {
-    /// Whether it happened even if the execution around it did not.
-    #[inline]
-    fn is_fact(&self) -> bool {
-        match &self.element {
-            Some(Element::Note(event)) => !matches!(event, Event::Transaction(_)),
-            element => matches!(element, Some(Element::Sync)),
-        }
-    }
-
     /// Keeps only the oldest `count` of its P0 elements.
     #[inline]
     fn truncate(&mut self, count: u32) {
         self.weight = count;
-        if let Some(Element::Atoms(atoms)) = &mut self.element {
-            *atoms = atoms.split_at(count).0;
+        if let Content::Atoms(pattern) = &mut self.content {
+            *pattern = pattern.start(count, false);
         }
     }
 
@@ -44,10 +30,45 @@ impl Entry {
         let mut oldest = *self;
         oldest.truncate(count);
         self.weight -= count;
-        if let Some(Element::Atoms(atoms)) = &mut self.element {
-            *atoms = atoms.split_at(count).1;
+        if let Content::Atoms(pattern) = &mut self.content {
+            *pattern = Pattern::of_part(pattern.atoms().split_at(count).1);
         }
         oldest
+    }
+}
+
+/// Whether `element` happened even if the execution around it did not.
+fn is_fact(element: Option<Element>) -> bool {
+    match element {
+        Some(Element::Note(event)) => !matches!(event, Event::Transaction(_)),
+        element => matches!(element, Some(Element::Sync)),
+    }
+}
+
+/// Counts the P0 elements that are not settled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Depth {
+    /// The older ones, and then the others.
+    committed: u64,
+    uncommitted: u64,
+    most: u64,
+}
+
+impl Depth {
+    /// Going past the greatest depth commits the oldest elements.
+    #[inline(always)]
+    fn add(&mut self, count: u32) {
+        let all = self.uncommitted + u64::from(count);
+        self.uncommitted = all.min(self.most);
+        self.committed += all - self.uncommitted;
+    }
+
+    /// Commits the oldest `count` P0 elements.
+    #[inline(always)]
+    pub fn commit(&mut self, count: u32) -> Result<(), Overrun> {
+        self.uncommitted = self.uncommitted.checked_sub(count.into()).ok_or(Overrun)?;
+        self.committed += u64::from(count);
+        Ok(())
     }
 }
 
@@ -57,161 +78,135 @@ impl Entry {
 /// packets cost no search.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Speculation {
-    queue: VecDeque<Entry>,
+    queue: Queue,
     /// How many entries at the front are known to be certain.
     settled: usize,
-    /// How many P0 elements after those are committed, and how many after them are not.
-    committed: u64,
-    depth: u64,
-    max_depth: u32,
+    pub depth: Depth,
     report_with_p0: bool,
 }
 
 impl Speculation {
     pub fn new(max_depth: u32, report_with_p0: bool) -> Self {
-        let queue = VecDeque::new();
-        Self { queue, settled: 0, committed: 0, depth: 0, max_depth, report_with_p0 }
+        let depth = Depth { committed: 0, uncommitted: 0, most: max_depth.into() };
+        Self { queue: Queue::default(), settled: 0, depth, report_with_p0 }
     }
 
     /// Whether a new P0 element would go straight through.
     #[inline]
     pub fn is_transparent(&self) -> bool {
-        self.max_depth == 0 && self.queue.is_empty()
+        self.depth.most == 0 && self.queue.len() == 0
     }
 
     pub fn is_speculating(&self) -> bool {
-        self.depth != 0
+        self.depth.uncommitted != 0
     }
 
     /// Whether a Trace Info that counts `depth` uncommitted elements agrees with what is held.
     pub fn has_depth(&self, depth: u32) -> bool {
-        self.depth == depth.min(self.max_depth).into()
-    }
-
-    #[inline]
-    pub fn len(&self) -> usize {
-        self.queue.len()
+        self.depth.uncommitted == self.depth.most.min(depth.into())
     }
 
     /// Whether too many entries are uncertain.
     #[inline]
     pub fn is_overfull(&mut self) -> bool {
-        self.has_too_many_unsettled() && {
+        !self.can_add(0)
+    }
+
+    #[inline]
+    fn can_add(&mut self, entries: usize) -> bool {
+        self.unsettled() + entries <= MOST_PENDING || {
             self.settle();
-            self.has_too_many_unsettled()
+            self.unsettled() + entries <= MOST_PENDING
         }
     }
 
     #[inline]
-    fn has_too_many_unsettled(&self) -> bool {
-        self.queue.len() - self.settled > MOST_PENDING
+    fn unsettled(&self) -> usize {
+        self.queue.len() - self.settled
     }
 
-    /// The oldest entry, if [`Self::settle`] found it certain.
-    #[inline]
-    pub fn oldest(&mut self) -> Option<&mut Entry> {
-        self.queue.front_mut().filter(|_| self.settled != 0)
-    }
-
-    /// Drops what [`Self::oldest`] gave.
-    #[inline]
-    pub fn pop(&mut self) {
-        self.settled -= 1;
-        self.queue.pop_front();
-    }
-
-    /// Offers `take` each settled entry, and drops those before the first that it declines.
+    /// The entries that [`Self::settle`] found certain, and the elements that they can refer to.
     #[inline(always)]
-    pub fn pop_while(&mut self, mut take: impl FnMut(&mut Entry) -> bool) {
-        let mut taken = 0;
-        for entry in self.queue.range_mut(..self.settled) {
-            if !take(entry) {
-                break;
-            }
-            taken += 1;
-        }
-        self.settled -= taken;
-        self.queue.drain(..taken);
+    pub fn settled(&mut self) -> (&mut [Entry], &[Option<Element>]) {
+        let (entries, others) = self.queue.parts();
+        (&mut entries[..self.settled], others)
+    }
+
+    /// Drops the oldest `count` of those.
+    #[inline(always)]
+    pub fn pop(&mut self, count: usize) {
+        self.settled -= count;
+        self.queue.take(count);
     }
 
     /// Adds `element`, which counts as `weight` P0 elements.
     #[inline(always)]
     pub fn push(&mut self, offset: u64, element: Option<Element>, weight: u32) {
-        self.queue.push_back(Entry { offset, element, weight });
-        // Going past the greatest depth commits the oldest elements.
-        let depth = self.depth + u64::from(weight);
-        self.depth = depth.min(self.max_depth.into());
-        self.committed += depth - self.depth;
+        let content = self.queue.content(element);
+        self.queue.push(Entry { offset, content, weight });
+        self.depth.add(weight);
+    }
+
+    #[inline(always)]
+    pub fn push_atoms(&mut self, offset: u64, mut atoms: Atoms) {
+        while !atoms.is_empty() {
+            let pattern;
+            (pattern, atoms) = Pattern::split_off(atoms);
+            let weight = pattern.atoms().len();
+            self.queue.push(Entry { offset, content: Content::Atoms(pattern), weight });
+            self.depth.add(weight);
+        }
     }
 
     /// Adds an element that is certain, ahead of any that are not.
     pub fn push_ready(&mut self, offset: u64, element: Element) {
         self.settle();
-        self.insert_settled(Entry { offset, element: Some(element), weight: 0 });
-    }
-
-    /// Commits the oldest `count` P0 elements.
-    #[inline]
-    pub fn commit(&mut self, count: u32) -> Result<(), Overrun> {
-        self.depth = self.depth.checked_sub(count.into()).ok_or(Overrun)?;
-        self.committed += u64::from(count);
-        Ok(())
+        self.insert_element(offset, element);
     }
 
     /// Adds an element right after the latest committed P0 element.
     pub fn push_committed(&mut self, offset: u64, element: Element) {
         self.settle_committed();
-        self.insert_settled(Entry { offset, element: Some(element), weight: 0 });
+        self.insert_element(offset, element);
     }
 
     /// Drops the newest `count` P0 elements, and what depends on them.
-    #[inline(always)]
     pub fn cancel(&mut self, mut count: u32) -> Result<(), Overrun> {
-        self.depth = self.depth.checked_sub(count.into()).ok_or(Overrun)?;
+        self.depth.uncommitted = self.depth.uncommitted.checked_sub(count.into()).ok_or(Overrun)?;
         let mut at = self.queue.len();
         while count > 0 {
             at -= 1;
-            let entry = &mut self.queue[at];
-            if entry.weight > count {
-                entry.truncate(entry.weight - count);
+            let Entry { content, weight, .. } = self.queue[at];
+            if weight > count {
+                self.queue[at].truncate(weight - count);
                 break;
             }
-            count -= entry.weight;
-            if !entry.is_fact() {
-                self.remove(at);
+            count -= weight;
+            if !is_fact(self.queue.element(content)) {
+                self.queue.remove(at);
             }
         }
         Ok(())
     }
 
     /// Inverts the newest atom, and drops the addresses that followed from it.
-    #[inline(always)]
     pub fn mispredict(&mut self) -> Result<(), Overrun> {
-        let (mut at, mut uncommitted) = (self.queue.len(), self.depth);
+        let (mut at, mut uncommitted) = (self.queue.len(), self.depth.uncommitted);
         while uncommitted > 0 {
             at -= 1;
-            let entry = &mut self.queue[at];
-            uncommitted = uncommitted.saturating_sub(entry.weight.into());
-            match &mut entry.element {
-                Some(Element::Atoms(atoms)) => {
-                    *atoms = atoms.with_newest_inverted();
+            let Entry { content, weight, .. } = self.queue[at];
+            uncommitted = uncommitted.saturating_sub(weight.into());
+            match content {
+                Content::Atoms(pattern) => {
+                    self.queue[at].content = Content::Atoms(pattern.start(weight, true));
                     return Ok(());
                 }
-                Some(Element::Address(_)) => self.remove(at),
-                Some(_) => {}
-                None => return Ok(()),
+                Content::Address(_) => self.queue.remove(at),
+                Content::Other(_) if self.queue.element(content).is_none() => return Ok(()),
+                Content::Other(_) => {}
             }
         }
         Err(Overrun)
-    }
-
-    #[inline(always)]
-    fn remove(&mut self, at: usize) {
-        if at + 1 == self.queue.len() {
-            self.queue.pop_back();
-        } else {
-            self.queue.remove(at);
-        }
     }
 
     /// Gives up on all that is pending, and keeps what happened regardless.
@@ -220,31 +215,33 @@ impl Speculation {
         let (mut kept, mut is_settled) = (self.settled, true);
         for at in self.settled..self.queue.len() {
             let entry = self.queue[at];
+            let element = self.queue.element(entry.content);
             is_settled &= entry.weight == 0;
             let ends_transaction = matches!(
-                entry.element,
+                element,
                 Some(Element::Note(Event::Transaction(Transaction::Commit)) | Element::Abort(_))
             );
-            if entry.is_fact() || is_settled && ends_transaction {
+            if is_fact(element) || is_settled && ends_transaction {
                 self.queue[kept] = entry;
                 kept += 1;
             }
         }
-        self.queue.truncate(kept);
-        (self.settled, self.depth) = (kept, 0);
+        self.queue.set_len(kept);
+        (self.settled, self.depth.uncommitted) = (kept, 0);
     }
 
     /// Forgets every element.
     pub fn clear(&mut self) {
-        self.queue.clear();
-        (self.settled, self.committed, self.depth) = (0, 0, 0);
+        self.queue.take(self.queue.len());
+        (self.settled, self.depth.committed, self.depth.uncommitted) = (0, 0, 0);
     }
 
     /// Finds all the entries that are certain.
     #[inline]
     pub fn settle(&mut self) {
-        if self.depth == 0 && !self.report_with_p0 {
-            (self.settled, self.committed) = (self.queue.len(), 0);
+        self.queue.tidy();
+        if self.depth.uncommitted == 0 && !self.report_with_p0 {
+            (self.settled, self.depth.committed) = (self.queue.len(), 0);
         } else {
             self.settle_by_search();
         }
@@ -253,7 +250,7 @@ impl Speculation {
     fn settle_by_search(&mut self) {
         self.settle_committed();
         // Nothing can cancel the elements before the oldest uncommitted one.
-        while (!self.report_with_p0 || self.has_too_many_unsettled())
+        while (!self.report_with_p0 || self.unsettled() > MOST_PENDING)
             && self.queue.get(self.settled).is_some_and(|entry| entry.weight == 0)
         {
             self.settled += 1;
@@ -261,18 +258,23 @@ impl Speculation {
     }
 
     fn settle_committed(&mut self) {
-        let mut committed = std::mem::take(&mut self.committed);
-        for entry in self.queue.range_mut(self.settled..) {
-            if committed == 0 {
-                return;
+        let (mut committed, mut settled) =
+            (std::mem::take(&mut self.depth.committed), self.settled);
+        let mut part = None;
+        for entry in &mut self.queue[settled..] {
+            if committed <= entry.weight.saturating_sub(1).into() {
+                part = (committed != 0).then(|| entry.split_off_oldest(committed as u32));
+                break;
             }
-            if u64::from(entry.weight) > committed {
-                let oldest = entry.split_off_oldest(committed as u32);
-                return self.insert_settled(oldest);
-            }
-            committed -= u64::from(entry.weight);
-            self.settled += 1;
+            (committed, settled) = (committed - u64::from(entry.weight), settled + 1);
         }
+        self.settled = settled;
+        part.into_iter().for_each(|part| self.insert_settled(part));
+    }
+
+    fn insert_element(&mut self, offset: u64, element: Element) {
+        let content = self.queue.content(Some(element));
+        self.insert_settled(Entry { offset, content, weight: 0 });
     }
 
     fn insert_settled(&mut self, entry: Entry) {

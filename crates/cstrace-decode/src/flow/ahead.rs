@@ -1,0 +1,80 @@
+//! Reads the blocks after a new one, and records their edges before they are taken.
+//!
+//! Each edge that is missing costs a trip through the walker. Once the graph has outgrown the
+//! host's caches, such a trip costs more than reading blocks that may never run.
+
+use std::hint::black_box;
+
+use super::block::{Block, Stop};
+use super::cache::{Graph, Node};
+use super::waypoint::Effect;
+use super::{BlockCache, Scope};
+use crate::Memory;
+use crate::isa::Condition;
+
+/// Smaller graphs gain nothing.
+const SMALLEST_GRAPH: usize = 1 << 15;
+const MOST_BLOCKS: usize = 24;
+/// So many blocks are likely to fill this many cache lines.
+const LINES: usize = 6;
+
+/// A branch that goes further than this is not likely to stay in its function.
+const NEAR: u64 = 64;
+
+impl BlockCache<dyn Memory + '_> {
+    /// Goes on from `first`, which has just been read.
+    pub(super) fn read_ahead(&mut self, scope: &Scope, first: Node) {
+        if self.graph.blocks.len() < SMALLEST_GRAPH {
+            return;
+        }
+        let (chart, graph) = (self.directory.get_or_insert(scope.key), &mut self.graph);
+        let mut block = graph.blocks[first.index()];
+        let (start, mut furthest) = (block.end, 0);
+        let code = self.memory.code(scope.view, start);
+        // These loads overlap, where reading would wait for each line in turn.
+        black_box(code.bytes.iter().step_by(64).take(LINES).fold(0, |any, byte| any | byte));
+        // The last is the one after those that are new, if that is known.
+        let (mut nodes, mut len) = ([Node::NONE; MOST_BLOCKS + 1], 1);
+        nodes[0] = first;
+        while len < MOST_BLOCKS {
+            if block.target.address().wrapping_sub(block.end) < NEAR {
+                furthest = furthest.max(block.target.address());
+            }
+            let class = block.last.class;
+            if !(can_fail(&block) || class.links() || !class.is_branch() || block.end <= furthest) {
+                break;
+            }
+            let next = block.next().location(scope.aarch64);
+            nodes[len] = graph.node(chart, next);
+            let bytes = next
+                .address
+                .wrapping_sub(start)
+                .try_into()
+                .ok()
+                .and_then(|at| code.bytes.get(at..));
+            if graph.blocks[nodes[len].index()].stop != Stop::Unread {
+                break;
+            }
+            let Some(read) = bytes.and_then(|bytes| Block::scan(bytes, scope, next)) else { break };
+            block = Block { image: code.image, ..read };
+            graph.blocks[nodes[len].index()] = block;
+            len += 1;
+        }
+        for (at, &node) in nodes[..len].iter().enumerate() {
+            let (block, after) = (graph.blocks[node.index()], nodes[at + 1]);
+            let find = |graph: &mut Graph, pc| match after {
+                after if after != Node::NONE && pc == block.next() => Some(after),
+                _ => chart.atlas.find(pc, &graph.blocks).ok(),
+            };
+            graph.record(node, true, Effect::of(&block, true, &scope.rules), find);
+            if can_fail(&block) {
+                graph.record(node, false, Effect::of(&block, false, &scope.rules), find);
+            }
+        }
+    }
+}
+
+/// Whether it is sure that the walker would take an N atom.
+fn can_fail(block: &Block) -> bool {
+    block.last.condition != Condition::Always
+}
