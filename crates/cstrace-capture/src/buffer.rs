@@ -7,7 +7,10 @@ use cstrace_decode::frames::{Deformatter, FrameSink, Framing};
 
 use crate::file::Extent;
 use crate::raw::Live;
-use crate::{Result, SourceId};
+use crate::{Capture, Result, SourceId};
+
+/// The size of a formatter frame.
+pub(crate) const FRAME: usize = 16;
 
 /// The position of a [`Buffer`] in [`Capture::buffers`](crate::Capture::buffers).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -108,19 +111,18 @@ impl Buffer {
         sink: &mut S,
         proceed: impl Fn(&S) -> bool,
     ) -> Result<()> {
-        self.split(layout, raw_id, 16, sink, proceed)
+        self.split(layout.deformatter(), raw_id, FRAME, sink, proceed)
     }
 
     /// The same, `step` bytes at a time.
     pub(crate) fn split<S: FrameSink>(
         &self,
-        layout: Layout,
+        mut deformatter: Option<Deformatter>,
         raw_id: u8,
         step: usize,
         sink: &mut S,
         proceed: impl Fn(&S) -> bool,
     ) -> Result<()> {
-        let mut deformatter = layout.deformatter();
         let mut piece = vec![0; self.size().min(1 << 16) as usize];
         let mut offset = 0;
         while offset < self.size() && proceed(sink) {
@@ -138,8 +140,19 @@ impl Buffer {
     }
 }
 
+impl Capture {
+    /// What removes the frames of `buffer`, if it has any. A pipe is not kept waiting to mend them.
+    pub(crate) fn deformatter(&self, buffer: &Buffer) -> Option<Deformatter> {
+        if buffer.layout != Layout::Framed(Framing::Memory) || buffer.live.is_some() {
+            return buffer.layout.deformatter();
+        }
+        let ids = buffer.sources.iter().filter_map(|&source| self.source(source).trace_id);
+        Some(Deformatter::mending(buffer.size(), ids))
+    }
+}
+
 impl Layout {
-    pub(crate) fn deformatter(self) -> Option<Deformatter> {
+    fn deformatter(self) -> Option<Deformatter> {
         match self {
             Self::Raw => None,
             Self::Framed(framing) => Some(Deformatter::new(framing)),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use cstrace_decode::frames::{FrameSink, Marker};
 use cstrace_decode::{Input, Parsed, Parser, Recovery};
 
+use crate::buffer::FRAME;
 use crate::{BufferId, Capture, Error, Layout};
 
 /// One line of a listing.
@@ -50,7 +51,9 @@ impl Capture {
         let raw_id = sources.clone().find_map(|source| source.trace_id).unwrap_or(0);
         let out = Output { each, result: Ok(()), is_raw: buffer.layout == Layout::Raw };
         let mut lister = Lister { parsers: parsers.collect(), out };
-        buffer.list(buffer.layout, raw_id, &mut lister, |lister| lister.out.result.is_ok())?;
+        buffer.split(self.deformatter(buffer), raw_id, FRAME, &mut lister, |lister| {
+            lister.out.result.is_ok()
+        })?;
         lister.finish_streams(buffer.size());
         lister.out.result
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use cstrace_capture::{BufferId, Capture, CaptureMemory, Layout, Stream};
-use cstrace_decode::frames::{Deformatter, FrameSink, Marker};
+use cstrace_decode::frames::{Deformatter, FrameSink, Framing, Marker};
 use cstrace_decode::{
     BlockCache, Cause, Code, Config, Context, Decoder, Event, Memory, Moment, Outcome, Policy, View,
 };
@@ -109,6 +109,7 @@ pub struct Window<'a> {
     pub bytes: Vec<u8>,
     pub clean: Decoded,
     layout: Layout,
+    ids: Vec<u8>,
     sources: Vec<Source<'a>>,
 }
 
@@ -126,10 +127,12 @@ impl<'a> Window<'a> {
                 cache: BlockCache::new(Faulty(memory, Fault::None)),
             })
         });
+        let ids = capture.buffer(buffer).sources.iter();
         let mut window = Self {
             bytes: Vec::new(),
             clean: Decoded::default(),
             layout,
+            ids: ids.filter_map(|&source| capture.source(source).trace_id).collect(),
             sources: sources.collect(),
         };
         (window.clean, window.bytes) = (window.decode(&bytes, Fault::None), bytes);
@@ -139,8 +142,10 @@ impl<'a> Window<'a> {
     fn split(&self, bytes: &[u8]) -> Streams {
         let mut streams = Streams::default();
         if let Layout::Framed(framing) = self.layout {
-            let framing = framing.allowing_for_slips(bytes);
-            let mut deformatter = Deformatter::new(framing);
+            let mut deformatter = match framing {
+                Framing::Memory => Deformatter::mending(bytes.len() as u64, self.ids.clone()),
+                _ => Deformatter::new(framing),
+            };
             deformatter.push(bytes, &mut streams);
             deformatter.finish(&mut streams);
         } else {

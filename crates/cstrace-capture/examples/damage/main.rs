@@ -21,6 +21,8 @@ const FRAME: usize = 16;
 enum Damage {
     FlipBit,
     DropByte,
+    /// From 2 to 15.
+    DropBytes,
     DropFrame,
     Truncate,
     /// One word of the code that ran is replaced by another, as by a patch.
@@ -30,9 +32,10 @@ enum Damage {
 }
 
 impl Damage {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::FlipBit,
         Self::DropByte,
+        Self::DropBytes,
         Self::DropFrame,
         Self::Truncate,
         Self::ChangeWord,
@@ -46,6 +49,11 @@ impl Damage {
         match self {
             Self::FlipBit => bytes[at] ^= 1 << rng.u8(..8),
             Self::DropByte => _ = bytes.remove(at),
+            Self::DropBytes => {
+                let len = rng.usize(2..FRAME);
+                bytes.drain(at..at + len);
+                at += len - 1;
+            }
             Self::DropFrame => {
                 at -= at % FRAME;
                 bytes.drain(at..at + FRAME);

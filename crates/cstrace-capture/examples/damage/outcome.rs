@@ -56,7 +56,7 @@ fn invented(clean: &[Ran], damaged: &[Ran]) -> u64 {
 pub struct Rates(Vec<Outcome>);
 
 impl Rates {
-    pub const HEADING: &str = " trials  same path  noticed  unnoticed  invented: median     mean     most   share  unrecovered";
+    pub const HEADING: &str = " trials  same path  noticed  unnoticed  invented: median     mean     most   share  sync missed";
 
     pub fn add(&mut self, outcome: Outcome) {
         self.0.push(outcome);
@@ -78,8 +78,9 @@ impl fmt::Display for Rates {
         let sum = invented.iter().sum::<u64>();
         let mean = sum / invented.len().max(1) as u64;
         let share = 100.0 * sum as f64 / changed().map(|it| it.reported).sum::<u64>().max(1) as f64;
-        let unrecovered = self.0.iter().filter(|it| !it.has_recovered).count();
+        let missed = self.0.iter().filter(|it| !it.has_recovered).count();
+        let missed = 100.0 * missed as f64 / trials as f64;
         write!(f, "{trials:7} {same:9.1}% {noticed:7.1}% {unnoticed:9.1}% {median:17} ")?;
-        write!(f, "{mean:8} {most:8} {share:6.2}% {unrecovered:12}")
+        write!(f, "{mean:8} {most:8} {share:6.2}% {missed:11.2}%")
     }
 }

@@ -11,32 +11,40 @@ use super::Clock;
 use crate::code::Window;
 use crate::{Buffer, Capture, Layout, SourceId};
 
-/// From each offset on, when the code ran.
-#[derive(Debug, Default)]
-pub(super) struct Dates(Vec<(u64, Window)>);
+/// A stream's bytes are gathered up to this, since the parser is slow near the end of its input.
+const PIECE: usize = 16 << 10;
+/// Reserved headers, which take the last real packets away from that end.
+const PADDING: [u8; 32] = [0x84; 32];
+
+/// For each source and from each offset on, when the code ran. In order.
+#[derive(Debug)]
+pub(super) struct Dates(Box<[(SourceId, u64, Window)]>);
 
 impl Dates {
     /// Dates each stream in `buffer`. Times with one `era` mean the same, so only one is kept.
-    pub fn of_streams(
+    pub fn new(
         capture: &Capture,
         buffer: &Buffer,
         window: Window,
         era: &dyn Fn(SourceId, u64) -> usize,
-    ) -> Vec<(SourceId, Self)> {
+    ) -> Self {
         let mut scan = Scan { capture, buffer, window, era, streams: Vec::new() };
         // The decoder reads the same bytes, and reports any failure.
-        let _ = buffer.split(buffer.layout, 0, usize::MAX, &mut scan, |_| true);
-        let finish = |mut stream: Dater| {
+        let _ = buffer.split(capture.deformatter(buffer), 0, usize::MAX, &mut scan, |_| true);
+        let mut dates = Vec::new();
+        for mut stream in scan.streams.into_iter().filter_map(|(_, stream)| stream) {
+            stream.parse(true, &capture.clock(), era);
             stream.close_run(u64::MAX);
             stream.date_undated(window.to);
-            stream.dates.0.shrink_to_fit();
-            (stream.source, stream.dates)
-        };
-        scan.streams.into_iter().filter_map(|(_, stream)| stream).map(finish).collect()
+            dates.extend(stream.dates.iter().map(|&(from, when)| (stream.source, from, when)));
+        }
+        dates.sort_by_key(|&(source, ..)| source);
+        Self(dates[..].into())
     }
 
-    pub fn at(&self, offset: u64) -> Option<Window> {
-        self.0[..self.0.partition_point(|(from, _)| *from <= offset)].last().map(|date| date.1)
+    pub fn at(&self, source: SourceId, offset: u64) -> Option<Window> {
+        let begun = self.0.partition_point(|&(other, from, _)| (other, from) <= (source, offset));
+        self.0[..begun].last().filter(|date| date.0 == source).map(|date| date.2)
     }
 }
 
@@ -61,7 +69,8 @@ impl Scan<'_> {
             source,
             parser: Parser::new(config, Recovery::Earliest),
             reached: 0,
-            dates: Dates::default(),
+            unparsed: Vec::with_capacity(self.buffer.size().min(PIECE as u64) as usize),
+            dates: Vec::new(),
             latest: self.window.from,
             latest_era: None,
             stretch: 0,
@@ -79,13 +88,17 @@ impl FrameSink for Scan<'_> {
             self.streams.len() - 1
         });
         if let Some(stream) = &mut self.streams[at].1 {
-            stream.take(bytes, &self.capture.clock(), self.era);
+            stream.unparsed.extend_from_slice(bytes);
+            if stream.unparsed.len() >= PIECE {
+                stream.parse(false, &self.capture.clock(), self.era);
+            }
         }
     }
 
     fn marker(&mut self, _: u64, marker: Marker) {
         if matches!(marker, Marker::Barrier | Marker::Misaligned) {
             for stream in self.streams.iter_mut().filter_map(|(_, stream)| stream.as_mut()) {
+                stream.parse(true, &self.capture.clock(), self.era);
                 stream.parser.finish();
                 stream.close_run(stream.reached);
             }
@@ -99,7 +112,8 @@ struct Dater {
     source: SourceId,
     parser: Parser,
     reached: u64,
-    dates: Dates,
+    unparsed: Vec<u8>,
+    dates: Vec<(u64, Window)>,
     latest: u64,
     latest_era: Option<usize>,
     /// Where the current stretch began.
@@ -110,18 +124,25 @@ struct Dater {
 }
 
 impl Dater {
-    fn take(&mut self, bytes: &[u8], clock: &Clock, era: &dyn Fn(SourceId, u64) -> usize) {
-        let mut input = Input { bytes, offset: self.reached };
+    /// `is_end` says that the parser is done with after this.
+    fn parse(&mut self, is_end: bool, clock: &Clock, era: &dyn Fn(SourceId, u64) -> usize) {
+        let mut bytes = std::mem::take(&mut self.unparsed);
+        let end = self.reached + bytes.len() as u64;
+        bytes.extend(if is_end { &PADDING[..] } else { &[] });
+        let mut input = Input { bytes: &bytes, offset: self.reached };
         loop {
             self.parser.skip_path(&mut input);
             let Some(parsed) = self.parser.next(&mut input) else { break };
+            if input.offset > end {
+                break;
+            }
             match parsed.packet {
                 Packet::Timestamp { time, .. } => {
                     let Some(time) = clock.nanoseconds(time) else { continue };
                     self.date_undated(time);
                     let era = Some(era(self.source, time));
                     if era != self.latest_era {
-                        self.dates.0.push((self.stretch, Window { from: time, to: time }));
+                        self.dates.push((self.stretch, Window { from: time, to: time }));
                     }
                     (self.latest, self.latest_era) = (time, era);
                     (self.stretch, self.is_run_dated) = (parsed.offset, true);
@@ -132,7 +153,9 @@ impl Dater {
                 _ => {}
             }
         }
-        self.reached = input.offset;
+        self.reached = end;
+        bytes.clear();
+        self.unparsed = bytes;
     }
 
     fn close_run(&mut self, next: u64) {
@@ -144,7 +167,7 @@ impl Dater {
 
     fn date_undated(&mut self, to: u64) {
         if let Some(offset) = self.undated.take() {
-            self.dates.0.push((offset, Window { from: self.latest.min(to), to }));
+            self.dates.push((offset, Window { from: self.latest.min(to), to }));
             self.latest_era = None;
         }
     }

@@ -24,8 +24,9 @@ const WITH_KERNEL: u64 = 1 << 63;
 #[derive(Debug)]
 pub(super) struct Drain {
     pub window: Window,
+    /// The thread that owns the ring, if one does.
     pub thread: Option<u32>,
-    pub dates: OnceLock<Box<[(SourceId, Dates)]>>,
+    pub dates: OnceLock<Dates>,
 }
 
 #[derive(Debug)]
@@ -154,11 +155,9 @@ impl<'a> Point<'a, '_> {
             turns + recording.changes.partition_point(|&change| change <= time)
         };
         let buffer = self.capture.buffer(self.stream.buffer);
-        let streams = drain
-            .dates
-            .get_or_init(|| Dates::of_streams(self.capture, buffer, drain.window, &era).into());
-        let own = streams.iter().find(|(source, _)| *source == self.stream.source);
-        own.and_then(|(_, dates)| dates.at(self.offset)).unwrap_or(drain.window)
+        let dates =
+            drain.dates.get_or_init(|| Dates::new(self.capture, buffer, drain.window, &era));
+        dates.at(self.stream.source, self.offset).unwrap_or(drain.window)
     }
 
     fn in_guest(&self) -> bool {

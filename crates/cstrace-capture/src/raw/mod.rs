@@ -23,7 +23,7 @@ use crate::error::{Error, InFile, Result};
 use crate::file::{DataFile, Extent};
 use crate::{Buffer, Capture, Container, Layout, OpenOptions, Source, SourceId, perf};
 use cores::Units;
-use survey::{Plan, Survey, list};
+use survey::{LAYOUT_SAMPLE, Plan, Survey, list};
 
 /// How much of a file is searched for its sources.
 const FILE_SAMPLE: u64 = 2 << 20;
@@ -44,7 +44,8 @@ pub(crate) fn open_file(file: Arc<DataFile>, options: &OpenOptions) -> Result<Ca
     let (options, path) = (&options.raw, file.path.clone());
     let units = Units::new(options).in_file(&path)?;
     let start = &start(FILE_SAMPLE)?;
-    let can_be_memory = file.len.is_multiple_of(16) && frames::is_memory(start);
+    // What comes later may have slipped.
+    let can_be_memory = frames::is_memory(&start[..start.len().min(LAYOUT_SAMPLE)]);
     let survey = Survey { options, units: &units, start, is_all: true, can_be_memory };
     let plan = survey.plan().in_file(&path)?.ok_or_else(|| Error::new(&path, "is too short"))?;
     capture(&path, plan, &units, options, vec![Extent::whole(file)])

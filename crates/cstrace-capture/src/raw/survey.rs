@@ -10,7 +10,7 @@ use super::{RawOptions, Unit};
 use crate::Layout;
 
 /// This much is enough to tell the layout, unless it holds no sync point.
-const LAYOUT_SAMPLE: usize = 32 << 10;
+pub(super) const LAYOUT_SAMPLE: usize = 32 << 10;
 
 /// The trace IDs that debuggers give a microcontroller's ITM and ETM.
 const USUAL_ITM_ID: u8 = 1;
@@ -41,6 +41,10 @@ impl Reading {
         self.units.values().flatten().all(|unit| *unit == Unit::Itm)
     }
 
+    fn has_itm(&self) -> bool {
+        self.units.values().flatten().any(|unit| *unit == Unit::Itm)
+    }
+
     /// Whether a few IDs account for most bytes. Noise that is read as frames has many.
     fn is_orderly(&self) -> bool {
         let mut lengths: Vec<_> = self.streams.by_id.values().map(|&(_, len)| len).collect();
@@ -55,7 +59,7 @@ pub(super) struct Survey<'a> {
     pub start: &'a [u8],
     /// Whether it has to decide on these bytes.
     pub is_all: bool,
-    /// Whether it is a file that [`is_memory`](cstrace_decode::frames::is_memory).
+    /// Whether it is a file whose start [`is_memory`](cstrace_decode::frames::is_memory).
     pub can_be_memory: bool,
 }
 
@@ -128,12 +132,13 @@ impl Survey<'_> {
             return Ok(Some(if is_dstream { dstream } else { port }));
         }
         if self.can_be_memory {
-            // That leaves a slip in a later part to be found, unless it sees one that is not there.
             let watched = read(Framing::Unsynced { first: Some(0) });
             let trusted = read(Framing::Memory);
             let is_same = watched.streams.stray == trusted.streams.stray;
             let is_better = watched.share > trusted.share;
-            let reading = if is_same || is_better { watched } else { trusted };
+            // A pin loses bytes all the time, and its formatter has habits that show where.
+            let is_pin = self.units.is_microcontroller() || watched.has_itm();
+            let reading = if is_same && is_pin || is_better { watched } else { trusted };
             if reading.has_evidence() || !self.read(UNSYNCED).has_evidence() && self.is_all {
                 return Ok(Some(reading));
             }

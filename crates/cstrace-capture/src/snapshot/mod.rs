@@ -153,14 +153,7 @@ fn layout(section: &Section, buffer: &Buffer) -> Result<Layout> {
 
 /// The format has no name for a trace port's frames.
 fn framing(buffer: &Buffer) -> Result<Framing> {
-    const SAMPLE: usize = 16 << 10;
-    let sample = &mut [0; SAMPLE];
-    let framing = Framing::detect(buffer.read_at(0, sample)?);
-    if buffer.size().is_multiple_of(16) {
-        return Ok(framing);
-    }
-    let end = buffer.size().saturating_sub(SAMPLE as u64).next_multiple_of(16);
-    Ok(framing.allowing_for_slips(buffer.read_at(end, sample)?))
+    Ok(Framing::detect(buffer.read_at(0, &mut [0; 16 << 10])?))
 }
 
 /// Refuses a buffer whose bytes could belong to either of two sources.

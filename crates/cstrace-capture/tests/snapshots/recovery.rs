@@ -125,15 +125,17 @@ fn frames_from_a_port_recover() {
 }
 
 #[test]
-fn frames_in_memory_that_lack_a_byte_are_found_again() {
-    for case in (0..8).map(Case::new) {
-        let (folder, once) = (case.folder(Format::Coresight), frames::format(ID, &case.stream));
-        let (clean, mut slipped) = (ranges(&folder, &once), once.repeat(2));
-        slipped.remove(once.len() / 2);
-        assert!(ranges(&folder, &slipped).ends_with(&clean));
-        // One that only ends early is read as it was written.
-        assert!(
-            ranges(&folder, &slipped[..once.len() / 2 - 1]).starts_with(&clean[..clean.len() / 8])
-        );
+fn frames_in_memory_that_lack_bytes_recover() {
+    for (case, lost) in (0..15).map(Case::new).zip(1..) {
+        let stream = case.stream.repeat(4096usize.div_ceil(case.stream.len()) * 2);
+        let (folder, framed) = (case.folder(Format::Coresight), frames::format(ID, &stream));
+        let half = stream.len() / 2;
+        let after = ranges(&case.folder(Format::SourceData), &stream[half..]);
+        let sync = frames::format(ID, &stream[..half]).len() - FRAME;
+        for before in [0, 5, 40, 150] {
+            let mut slipped = framed.clone();
+            slipped.drain(sync - before - lost..sync - before);
+            assert!(ranges(&folder, &slipped).ends_with(&after), "{lost} lost, {before} before");
+        }
     }
 }

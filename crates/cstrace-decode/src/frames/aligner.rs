@@ -4,9 +4,10 @@
 //! zeros, and may restate an ID only at the start of a frame. While frames keep to them they pass
 //! at once. At the first that does not, all sixteen alignments are scored on what follows.
 
-use super::splitter::{FLUSH_ID, INVALID_ID, NULL_ID, Splitter, TRIGGER_ID};
+use super::ids::{INVALID_ID, Ids, NULL_ID};
+use super::splitter::Splitter;
 use super::unpack::unpack;
-use super::{FRAME, FSYNC, Frame, FrameSink, Marker, is_barrier};
+use super::{FRAME, FSYNC, Frame, FrameSink, Marker, is_barrier, is_written};
 
 /// How many frames are scored: as few as give a clear answer, since a probe may have no more yet.
 const WINDOWS: [usize; 9] = [2, 4, 8, 12, 16, 24, 32, 48, 64];
@@ -25,8 +26,8 @@ const MARGIN: i32 = 4;
 /// What the frames so far say of those to come.
 #[derive(Clone, Copy)]
 struct Habits {
-    /// One bit for each ID seen.
-    ids: u128,
+    /// Those seen.
+    ids: Ids,
     current: Option<u8>,
     /// How often an ID was restated at the start of a frame. `None` for a formatter that does it
     /// anywhere, as an ETB's does.
@@ -44,11 +45,7 @@ struct Fit {
 }
 
 impl Habits {
-    const FIRST: Self = Self {
-        ids: 1 << NULL_ID | 1 << FLUSH_ID | 1 << TRIGGER_ID,
-        current: None,
-        punctual: Some(0),
-    };
+    const FIRST: Self = Self { ids: Ids::RESERVED, current: None, punctual: Some(0) };
 
     #[inline(always)]
     fn take(&mut self, frame: &Frame) -> Fit {
@@ -75,11 +72,12 @@ impl Habits {
                 impossible |= is_dirty(self.current, &data[from..=from]);
                 from += 1;
             }
-            if self.ids >> id & 1 == 0 {
-                let sources = self.ids.count_ones() - Self::FIRST.ids.count_ones();
+            if !self.ids.has(id) {
+                let sources = self.ids.len() - Ids::RESERVED.len();
                 faults += if sources < USUAL_SOURCES { USUAL_ID } else { NEW_ID };
             }
-            (self.ids, self.current) = (self.ids | 1 << id, Some(id));
+            self.ids.insert(id);
+            self.current = Some(id);
         }
         impossible |= is_dirty(self.current, &data[from..FRAME - 1]);
         faults += IMPOSSIBLE * i32::from(impossible) + RESTATED_LATE * i32::from(is_restated);
@@ -164,7 +162,7 @@ pub fn is_memory(bytes: &[u8]) -> bool {
     let ((frames, rest), mut habits) = (bytes.as_chunks(), Habits::FIRST);
     rest.is_empty()
         && frames.iter().all(|frame| is_barrier(frame) || !habits.take(frame).is_impossible)
-        && habits.ids.count_ones() <= MOST_IDS
+        && habits.ids.len() <= MOST_IDS
 }
 
 /// The offsets at which the first whole frame in `start` may lie, if it has no frame sync.
@@ -205,7 +203,7 @@ impl Aligner {
     /// Decides on what it has. Returns whether the stream ends inside a frame.
     pub fn finish(&mut self, to: &mut Splitter, sink: &mut dyn FrameSink) -> bool {
         self.release(true, to, sink);
-        self.held.iter().any(|&byte| byte != 0 && byte != 0xff)
+        is_written(&self.held)
     }
 
     fn release(&mut self, is_end: bool, to: &mut Splitter, sink: &mut dyn FrameSink) {
@@ -244,7 +242,7 @@ impl Aligner {
         }
         let passed = frames.iter().take_while(|frame| self.aligned && self.passes(frame)).count();
         if passed != 0 {
-            return Some(FRAME * to.frames(&frames[..passed], self.offset, sink));
+            return Some(FRAME * to.frames(&frames[..passed], self.offset, Ids::VALID, sink));
         }
         self.vouched = self.contest.run(bytes, &self.habits, self.aligned, is_end)?;
         let skip = std::mem::replace(&mut self.contest, Contest::new()).left.first().copied();
@@ -252,7 +250,7 @@ impl Aligner {
         let is_in_step = skip == Some(0) && !habits.take(&frames[0]).is_impossible;
         if is_in_step {
             (self.aligned, self.habits) = (true, habits);
-            return Some(FRAME * to.frames(&frames[..1], self.offset, sink));
+            return Some(FRAME * to.frames(&frames[..1], self.offset, Ids::VALID, sink));
         }
         let mut skip = skip.filter(|&skip| skip != 0).unwrap_or(FRAME);
         if self.aligned {

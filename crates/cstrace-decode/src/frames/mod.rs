@@ -5,16 +5,22 @@
 //! byte says whether the change waits for one more data byte.
 
 mod aligner;
+mod ids;
+mod mender;
 mod port;
+mod slips;
 mod splitter;
+mod strays;
 mod unpack;
 
 use std::fmt;
 
 use aligner::Aligner;
 pub use aligner::{alignments, is_memory};
+use ids::{FLUSH_ID, NULL_ID, TRIGGER_ID};
+use mender::Mender;
 use port::Port;
-use splitter::{FLUSH_ID, NULL_ID, Splitter, TRIGGER_ID};
+use splitter::Splitter;
 
 const FRAME: usize = 16;
 type Frame = [u8; FRAME];
@@ -59,6 +65,7 @@ impl Framing {
 
     /// This framing, unless it is [`Framing::Memory`] and bytes went missing when the buffer was
     /// copied. That shows in `end`, its last few kilobytes from a multiple of 16 on.
+    #[deprecated = "`Deformatter::mending` finds the frames again more surely"]
     pub fn allowing_for_slips(self, end: &[u8]) -> Self {
         let (frames, rest) = end.split_at(end.len() - end.len() % FRAME);
         match self == Self::Memory && !rest.is_empty() && !is_memory(frames) {
@@ -126,22 +133,39 @@ pub trait FrameSink {
 pub struct Deformatter {
     framing: Framing,
     offset: u64,
-    port: Port,
-    aligner: Aligner,
+    finder: Finder,
     splitter: Splitter,
+}
+
+/// What finds the whole frames.
+#[derive(Clone)]
+enum Finder {
+    Port(Port),
+    Aligner(Aligner),
+    Mender(Mender),
+}
+
+impl Finder {
+    fn new(framing: Framing) -> Self {
+        match framing {
+            Framing::Unsynced { first } => Self::Aligner(Aligner::new(first)),
+            _ => Self::Port(Port::new(framing)),
+        }
+    }
 }
 
 impl Deformatter {
     /// A deformatter at the start of a buffer.
     pub fn new(framing: Framing) -> Self {
-        let first = if let Framing::Unsynced { first } = framing { first } else { None };
-        Self {
-            framing,
-            offset: 0,
-            port: Port::new(framing),
-            aligner: Aligner::new(first),
-            splitter: Splitter::new(),
-        }
+        Self { framing, offset: 0, finder: Finder::new(framing), splitter: Splitter::new() }
+    }
+
+    /// A deformatter for one buffer of `size` bytes in [`Framing::Memory`], which recovers when
+    /// bytes are missing or an ID is damaged. `ids` are those of the sources that are known to
+    /// have written to it. In doubt it holds back up to 16 KiB.
+    pub fn mending(size: u64, ids: impl IntoIterator<Item = u8>) -> Self {
+        let finder = Finder::Mender(Mender::new(size, ids.into_iter().collect()));
+        Self { finder, ..Self::new(Framing::Memory) }
     }
 
     /// Takes the next piece of the buffer.
@@ -154,10 +178,11 @@ impl Deformatter {
                 _ => (u64::MAX, true),
             };
             let (piece, rest) = bytes.split_at(len.min(bytes.len() as u64) as usize);
-            if let Framing::Unsynced { .. } = self.framing {
-                self.aligner.push(piece, &mut self.splitter, sink);
-            } else if is_trace {
-                self.port.push(piece, self.offset, &mut self.splitter, sink);
+            match &mut self.finder {
+                _ if !is_trace => {}
+                Finder::Port(port) => port.push(piece, self.offset, &mut self.splitter, sink),
+                Finder::Aligner(aligner) => aligner.push(piece, &mut self.splitter, sink),
+                Finder::Mender(mender) => mender.push(piece, &mut self.splitter, sink),
             }
             self.offset += piece.len() as u64;
             bytes = rest;
@@ -165,17 +190,26 @@ impl Deformatter {
         self.splitter.flush(sink);
     }
 
-    /// Ends the buffer. The deformatter is then as new.
+    /// Ends the buffer. The deformatter is then as [new](Self::new).
     pub fn finish(&mut self, sink: &mut dyn FrameSink) {
-        let is_cut_short = self.aligner.finish(&mut self.splitter, sink);
-        self.splitter.flush(sink);
-        if is_cut_short || self.port.is_inside_frame() {
+        let is_cut_short = match &mut self.finder {
+            Finder::Port(port) => port.is_inside_frame(),
+            Finder::Aligner(aligner) => aligner.finish(&mut self.splitter, sink),
+            Finder::Mender(mender) => mender.finish(&mut self.splitter, sink),
+        };
+        self.splitter.finish(sink);
+        if is_cut_short {
             sink.marker(self.offset, Marker::CutShort);
         }
-        *self = Self::new(self.framing);
+        (self.offset, self.finder) = (0, Finder::new(self.framing));
     }
 }
 
 fn is_barrier(frame: &Frame) -> bool {
     frame.as_chunks().0.iter().all(|word| *word == FSYNC)
+}
+
+/// Whether the start of a frame is more than padding or part of a sync.
+fn is_written(bytes: &[u8]) -> bool {
+    bytes.iter().any(|&byte| byte != 0 && byte != 0xff)
 }

@@ -1,7 +1,8 @@
 //! Finds whole frames in a stream of bytes.
 
+use super::ids::Ids;
 use super::splitter::Splitter;
-use super::{FRAME, FSYNC, Frame, FrameSink, Framing, Marker, is_barrier};
+use super::{FRAME, FSYNC, Frame, FrameSink, Framing, Marker, is_barrier, is_written};
 
 const HSYNC: [u8; 2] = [0xff, 0x7f];
 
@@ -26,7 +27,7 @@ impl Port {
 
     /// Whether it holds the start of a frame, and not just padding or part of a sync.
     pub fn is_inside_frame(&self) -> bool {
-        self.aligned && self.partial[..self.len].iter().any(|&byte| byte != 0 && byte != 0xff)
+        self.aligned && is_written(&self.partial[..self.len])
     }
 
     pub fn push(&mut self, bytes: &[u8], offset: u64, to: &mut Splitter, sink: &mut dyn FrameSink) {
@@ -34,7 +35,7 @@ impl Port {
         while at < bytes.len() {
             if self.aligned && self.len == 0 {
                 let frames = bytes[at..].as_chunks().0;
-                let taken = to.frames(frames, offset + at as u64, sink);
+                let taken = to.frames(frames, offset + at as u64, Ids::VALID, sink);
                 at += taken * FRAME;
                 if let Some(&[.., a, b, c, d]) = frames[..taken].last() {
                     self.recent = u32::from_be_bytes([a, b, c, d]);
@@ -78,7 +79,7 @@ impl Port {
             self.len -= HSYNC.len();
         } else if self.len == FRAME {
             self.len = 0;
-            if to.frames(&[self.partial], self.partial_offset, sink) == 0 {
+            if to.frames(&[self.partial], self.partial_offset, Ids::VALID, sink) == 0 {
                 let barrier = is_barrier(&self.partial);
                 let marker = if barrier { Marker::Barrier } else { Marker::Misaligned };
                 to.interrupt(self.partial_offset, marker, sink);

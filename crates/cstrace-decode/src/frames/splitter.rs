@@ -1,13 +1,8 @@
 //! Follows the trace ID through whole frames.
 
+use super::ids::Ids;
 use super::unpack::unpack;
 use super::{FRAME, Frame, FrameSink, Marker};
-
-pub(super) const NULL_ID: u8 = 0x00;
-pub(super) const FLUSH_ID: u8 = 0x7b;
-pub(super) const TRIGGER_ID: u8 = 0x7d;
-/// Never a source, so that FSYNC and HSYNC cannot be mistaken for data.
-pub(super) const INVALID_ID: u8 = 0x7f;
 
 /// How much is gathered for one call of the sink.
 const RUN: usize = 4096;
@@ -21,49 +16,67 @@ pub(super) struct Splitter {
     /// The place in that frame of the ID byte that began it, or else zero.
     position: usize,
     /// Has room to spare, so that every copy can be a whole vector.
-    run: [u8; RUN + 2 * FRAME],
+    run: Box<[u8; RUN + 2 * FRAME]>,
     len: usize,
 }
 
 impl Splitter {
     pub fn new() -> Self {
-        Self { id: None, offset: 0, position: 0, run: [0; RUN + 2 * FRAME], len: 0 }
+        Self { id: None, offset: 0, position: 0, run: Box::new([0; _]), len: 0 }
     }
 
-    /// Takes frames up to the first that holds the invalid ID, and returns how many.
-    pub fn frames(&mut self, frames: &[Frame], offset: u64, sink: &mut dyn FrameSink) -> usize {
-        let mut len = self.len;
-        if len == 0 {
+    /// Takes frames up to the first that brings in an ID that is not `expected`. Returns how many.
+    pub fn frames(
+        &mut self,
+        frames: &[Frame],
+        offset: u64,
+        expected: Ids,
+        sink: &mut dyn FrameSink,
+    ) -> usize {
+        if self.len == 0 {
             self.offset = offset;
         }
-        for (index, frame) in frames.iter().enumerate() {
-            let offset = offset + (index * FRAME) as u64;
-            if len >= RUN {
-                self.len = len;
+        let mut taken = 0;
+        while let Some(frame) = frames.get(taken) {
+            let offset = offset + (taken * FRAME) as u64;
+            if self.len >= RUN {
                 self.start_run(offset, sink);
-                len = 0;
             }
             let (data, ids) = unpack(frame);
-            if ids == 0 {
-                self.run[len % RUN..][..FRAME].copy_from_slice(&data);
-                len += FRAME - 1;
-                continue;
+            if ids == 0 || restated(frame, ids, self.id).is_some() {
+                taken += self.extend_run(&frames[taken..]);
+            } else if positions(ids).all(|at| expected.has(frame[at] >> 1)) {
+                self.frame_with_ids(frame, data, ids, offset, sink);
+                taken += 1;
+            } else {
+                break;
             }
-            // Formatters repeat the ID every few frames.
-            if ids == 1 && Some(frame[0] >> 1) == self.id {
-                let data = (u128::from_le_bytes(data) >> 8).to_le_bytes();
-                self.run[len % RUN..][..FRAME].copy_from_slice(&data);
+        }
+        taken
+    }
+
+    /// Takes frames until one changes the ID or the run is full. Returns how many.
+    ///
+    /// Never inlined, so that the loop has the registers to itself.
+    #[inline(never)]
+    fn extend_run(&mut self, frames: &[Frame]) -> usize {
+        let (run, mut len, mut rest) = (&mut *self.run, self.len, frames);
+        while let [frame, later @ ..] = rest
+            && len < RUN
+        {
+            let (data, ids) = unpack(frame);
+            run[len..][..FRAME].copy_from_slice(&data);
+            if ids != 0 {
+                let Some(at) = restated(frame, ids, self.id) else { break };
+                run.copy_within(len + at + 1..len + at + 1 + FRAME, len + at);
                 len += FRAME - 2;
-                continue;
+            } else {
+                len += FRAME - 1;
             }
-            self.len = len;
-            if !self.frame_with_ids(frame, data, ids, offset, sink) {
-                return index;
-            }
-            len = self.len;
+            rest = later;
         }
         self.len = len;
-        frames.len()
+        frames.len() - rest.len()
     }
 
     #[inline(always)]
@@ -74,17 +87,10 @@ impl Splitter {
         ids: u16,
         offset: u64,
         sink: &mut dyn FrameSink,
-    ) -> bool {
-        let positions = || {
-            let rest = std::iter::successors(Some(ids), |ids| Some(ids & ids.wrapping_sub(1)));
-            rest.take_while(|&ids| ids != 0).map(|ids| ids.trailing_zeros() as usize % FRAME)
-        };
-        if positions().any(|at| frame[at] >> 1 == INVALID_ID) {
-            return false;
-        }
+    ) {
         let data = u128::from_le_bytes(data);
         let mut from = 0;
-        for at in positions() {
+        for at in positions(ids) {
             self.append(data, from, at);
             from = at + 1;
             let id = Some(frame[at] >> 1);
@@ -98,7 +104,6 @@ impl Splitter {
             }
         }
         self.append(data, from, FRAME - 1);
-        true
     }
 
     #[inline(always)]
@@ -114,9 +119,20 @@ impl Splitter {
 
     /// Reports `marker`, after which the ID is unknown.
     pub fn interrupt(&mut self, offset: u64, marker: Marker, sink: &mut dyn FrameSink) {
+        self.finish(sink);
+        sink.marker(offset, marker);
+    }
+
+    /// Reports damage, after which the data is that of `id`.
+    pub fn resume(&mut self, offset: u64, id: Option<u8>, sink: &mut dyn FrameSink) {
+        self.interrupt(offset, Marker::Misaligned, sink);
+        self.id = id;
+    }
+
+    /// Passes on what it has, and forgets the ID.
+    pub fn finish(&mut self, sink: &mut dyn FrameSink) {
         self.flush(sink);
         self.id = None;
-        sink.marker(offset, marker);
     }
 
     pub fn flush(&mut self, sink: &mut dyn FrameSink) {
@@ -126,4 +142,18 @@ impl Splitter {
             sink.run(self.offset, position, self.id, run);
         }
     }
+}
+
+/// The place of the frame's only ID, if that is the `current` one, as it is every few frames.
+#[inline(always)]
+fn restated(frame: &Frame, ids: u16, current: Option<u8>) -> Option<usize> {
+    let at = ids.trailing_zeros() as usize % FRAME;
+    (ids >> at == 1 && Some(frame[at] >> 1) == current).then_some(at)
+}
+
+/// The places of the bits of `ids`.
+#[inline(always)]
+fn positions(ids: u16) -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(ids), |ids| Some(ids & ids.wrapping_sub(1)));
+    rest.take_while(|&ids| ids != 0).map(|ids| ids.trailing_zeros() as usize % FRAME)
 }

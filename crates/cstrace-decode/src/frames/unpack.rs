@@ -18,6 +18,17 @@ pub(super) fn unpack(frame: &Frame) -> (Frame, u16) {
     scalar(frame)
 }
 
+/// For each last byte of a frame, the bits that it gives to the even bytes.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+static LOW_BITS: [u128; 256] = {
+    let (mut table, mut flags) = ([0; 256], 1);
+    while flags < 256 {
+        table[flags] = table[flags >> 1] << 16 | flags as u128 & 1;
+        flags += 1;
+    }
+    table
+};
+
 #[inline]
 fn scalar(frame: &Frame) -> (Frame, u16) {
     let (mut data, mut ids) = (*frame, 0);
@@ -34,11 +45,8 @@ fn scalar(frame: &Frame) -> (Frame, u16) {
 fn sse2(frame: &Frame) -> (Frame, u16) {
     use std::arch::x86_64::*;
     let bytes: __m128i = bytemuck::cast(*frame);
-    // Multiplying moves bit n of the flags to the top of the nth pair of bytes.
-    let to_top =
-        _mm_setr_epi16(i16::MIN, 1 << 14, 1 << 13, 1 << 12, 1 << 11, 1 << 10, 1 << 9, 1 << 8);
-    let flags = _mm_mullo_epi16(_mm_set1_epi16(frame[FRAME - 1].into()), to_top);
-    let data = _mm_or_si128(bytes, _mm_srli_epi16::<15>(flags));
+    let flags = _mm_extract_epi16::<7>(bytes) as usize >> 8;
+    let data = _mm_or_si128(bytes, bytemuck::cast(LOW_BITS[flags]));
     let ids = _mm_movemask_epi8(_mm_slli_epi16::<7>(bytes)) & 0x5555;
     (bytemuck::cast(data), ids as u16)
 }

@@ -5,5 +5,6 @@ mod common;
 mod damage;
 mod frames;
 mod harness;
+mod mending;
 mod round_trip;
 mod scenario;

@@ -1,0 +1,89 @@
+//! Tells an ID that a flipped bit made from one that the formatter wrote.
+
+use super::FRAME;
+use super::ids::{INVALID_ID, Ids, id_in, stated};
+use super::unpack::unpack;
+
+/// Formatters restate the ID well within this many frames.
+const LONGEST_RUN: usize = 16;
+
+/// What the sync patterns of ETM, PTM and ITM have in common, and the start of STM's.
+const SYNCS: [&[u8]; 2] = [&[0, 0, 0, 0, 0, 0x80], &[0xff; 10]];
+
+/// The first ID in a frame that no source has.
+pub(super) struct Stray {
+    /// Its place in the frame.
+    pub at: usize,
+    pub id: u8,
+    /// The data under it, and then the data of the next frame or so.
+    data: [u8; (LONGEST_RUN + 1) * FRAME],
+    len: usize,
+}
+
+impl Stray {
+    /// `frames` are that frame and those after it.
+    pub fn find(frames: &[u8], sources: Ids) -> Option<Self> {
+        let frames = frames.as_chunks::<FRAME>().0;
+        let ids = frames.first()?.iter().enumerate().step_by(2);
+        let mut ids = ids.filter_map(|(at, &byte)| Some((at, id_in(byte)?)));
+        let (at, id) = ids.find(|&(_, id)| !sources.has(id))?;
+        let is_late = at < FRAME - 2 && frames[0][FRAME - 1] >> (at / 2) & 1 != 0;
+        let bytes = frames.iter().take(LONGEST_RUN).flat_map(|frame| {
+            let (data, ids) = unpack(frame);
+            (0..FRAME - 1).map(move |at| (ids >> at & 1 == 0).then_some(data[at]))
+        });
+        // What follows is no sync pattern unless the bytes say so.
+        let (mut data, mut filled, mut len) = ([1; _], 0, None);
+        for byte in bytes.skip(at + 1 + usize::from(is_late)) {
+            match byte {
+                _ if len.is_some_and(|len| filled > len + FRAME) => break,
+                Some(byte) => (data[filled], filled) = (byte, filled + 1),
+                None => _ = len.get_or_insert(filled),
+            }
+        }
+        Some(Self { at, id, data, len: len.unwrap_or(filled) })
+    }
+
+    /// Whether it is padding, a flush or a few triggers, as a formatter writes them.
+    pub fn is_filler(&self) -> bool {
+        let written = self.data[..self.len].iter().filter(|&&byte| byte != 0).count();
+        Ids::RESERVED.has(self.id) && (written == 0 || written < 8 && !self.hides_sync())
+    }
+
+    /// Whether it is a real source, as it comes again in `bytes`, which start with it.
+    pub fn is_source(&self, bytes: &[u8]) -> bool {
+        let is_free = self.id != INVALID_ID && !Ids::RESERVED.has(self.id);
+        is_free && stated(bytes).skip(1).any(|id| id == self.id)
+    }
+
+    /// Whether it is damage, given that it is no [source](Self::is_source) that comes again.
+    ///
+    /// It could be a brief one that the capture does not describe, so that is assumed unless
+    /// it would cost a sync point. Such a source would start with its own.
+    pub fn is_damage(&self) -> bool {
+        let starts_with_sync = self.data.iter().find(|&&byte| byte != 0) == Some(&0x80);
+        match self.id {
+            INVALID_ID => true,
+            id if Ids::RESERVED.has(id) => !self.is_filler(),
+            _ => self.hides_sync() && !starts_with_sync && !self.data.starts_with(SYNCS[1]),
+        }
+    }
+
+    /// The source that the data under it is from, if only one can be. `current` had that before.
+    pub fn owner(&self, current: u8, sources: Ids) -> Option<u8> {
+        let mut near = (0..7).map(|bit| self.id ^ 1 << bit).filter(|&id| sources.has(id));
+        match (near.next(), near.next()) {
+            (None, _) => Some(current),
+            (only, None) => only,
+            _ => None,
+        }
+    }
+
+    fn hides_sync(&self) -> bool {
+        SYNCS.iter().any(|sync| {
+            let Some(at) = memchr::memmem::find(&self.data, sync) else { return false };
+            // ETMv4's has six more zeros.
+            at - self.data[..at].iter().rev().take(6).take_while(|&&it| it == 0).count() < self.len
+        })
+    }
+}
