@@ -9,7 +9,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 pub(crate) use mapped::Mapped;
 
@@ -103,19 +103,33 @@ pub(crate) struct DataFile {
     pub len: u64,
     /// Where it starts in `file`.
     start: u64,
-    file: Mutex<File>,
+    file: File,
+    /// Held from a seek to its read.
+    #[cfg(not(unix))]
+    position: std::sync::Mutex<()>,
 }
 
 impl DataFile {
+    fn new(path: &Path, file: File, start: u64, len: u64) -> Self {
+        Self {
+            path: path.to_owned(),
+            len,
+            start,
+            file,
+            #[cfg(not(unix))]
+            position: Default::default(),
+        }
+    }
+
     pub fn open(path: &Path) -> Result<Arc<Self>> {
         let Opened { file, offset: start, len, .. } = open_regular(path).in_file(path)?;
-        Ok(Arc::new(Self { path: path.to_owned(), len, start, file: Mutex::new(file) }))
+        Ok(Arc::new(Self::new(path, file, start, len)))
     }
 
     /// An empty file with no name, for data that cannot be read in place. Errors blame `path`.
     pub fn scratch(path: &Path) -> Result<Self> {
-        let file = Mutex::new(tempfile::tempfile().map_err(|error| scratch_error(path, error))?);
-        Ok(Self { path: path.to_owned(), len: 0, start: 0, file })
+        let file = tempfile::tempfile().map_err(|error| scratch_error(path, error))?;
+        Ok(Self::new(path, file, 0, 0))
     }
 
     /// Reads `range` a piece at a time, since it can be larger than memory or than `usize`.
@@ -125,9 +139,8 @@ impl DataFile {
 
     /// Adds all of `from` to a scratch file. If that fails, the file is as it was.
     pub fn append(&mut self, mut from: impl Read) -> io::Result<u64> {
-        let file = self.file.get_mut().unwrap_or_else(PoisonError::into_inner);
-        file.seek(SeekFrom::Start(self.len))?;
-        let added = io::copy(&mut from, file)?;
+        self.file.seek(SeekFrom::Start(self.len))?;
+        let added = io::copy(&mut from, &mut self.file)?;
         self.len += added;
         Ok(added)
     }
@@ -140,13 +153,15 @@ impl DataFile {
     }
 
     pub fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        let file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         let offset = self.start + offset;
         // A recording can have a buffer for every kilobyte, so a second system call would show.
         #[cfg(unix)]
-        let read = std::os::unix::fs::FileExt::read_exact_at(&*file, into, offset);
+        let read = std::os::unix::fs::FileExt::read_exact_at(&self.file, into, offset);
         #[cfg(not(unix))]
-        let read = (&*file).seek(SeekFrom::Start(offset)).and_then(|_| (&*file).read_exact(into));
+        let read = {
+            let (_position, mut file) = (self.position.lock(), &self.file);
+            file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(into))
+        };
         read.map_err(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Error::new(&self.path, SHRANK),
             _ => Error::new(&self.path, error),

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use cstrace_decode::frames::Framing;
 use rustc_hash::FxHashMap;
 
 use super::reader::most_unpacked;
 use super::record::{Aux, Auxtrace, Records, Ticks};
+use super::recording::Drain;
 use super::units::Units;
 use crate::code::Window;
 use crate::file::{DataFile, Extent};
@@ -25,14 +26,6 @@ const FORMAT_RAW: u64 = 0x100;
 const FRAME: u64 = 16;
 /// perf pads each copy to a multiple of this.
 const PADDING: u64 = 8;
-
-/// A buffer, with what tells who ran in it.
-pub(super) struct Fragment {
-    pub buffer: Buffer,
-    pub window: Window,
-    /// The thread that owns the ring, if one does.
-    pub thread: Option<u32>,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Owner {
@@ -108,18 +101,18 @@ impl Ring {
     }
 }
 
-/// The trace of a recording, in the order that it was drained.
-pub(super) fn fragments(
+/// The trace of a recording, in the order that it was drained. Takes the copies from `records`.
+pub(super) fn buffers(
     file: &Arc<DataFile>,
-    records: &Records,
+    records: &mut Records,
     is_per_thread: bool,
     units: &mut Units,
-) -> Result<Vec<Fragment>> {
+) -> Result<(Vec<Buffer>, Vec<Drain>)> {
     let mut rings = rings(file, records)?;
-    let mut cutter = Cutter { units, name: "AUX".into(), fragments: Vec::new() };
+    let mut cutter = Cutter { units, name: "AUX".into(), buffers: Vec::new(), drains: Vec::new() };
     let mut reports: Vec<_> = records.fragments.iter().collect();
     reports.sort_by_key(|aux| records.ticks.of(aux.stamp));
-    let mut drains = FxHashMap::default();
+    let mut last_drains = FxHashMap::default();
     for aux in reports {
         let owner = match aux.cpu.filter(|_| !is_per_thread) {
             Some(cpu) => Owner::Cpu(cpu),
@@ -127,7 +120,7 @@ pub(super) fn fragments(
         };
         // A shared sink keeps its trace until the last CPU stops, so an empty run is no drain.
         let sink = cutter.units.sink(aux.cpu).filter(|_| !is_per_thread).ok_or(owner);
-        let drain: &mut u64 = drains.entry(sink).or_default();
+        let drain: &mut u64 = last_drains.entry(sink).or_default();
         let window = Window { from: *drain, to: records.ticks.of(aux.stamp) };
         if aux.len != 0 {
             *drain = window.to;
@@ -145,21 +138,24 @@ pub(super) fn fragments(
             }
         }
     }
-    let mut fragments = cutter.fragments;
-    if !fragments.is_sorted_by_key(|fragment| fragment.window.to) {
-        fragments.sort_by_key(|fragment| fragment.window.to);
+    let Cutter { mut buffers, mut drains, .. } = cutter;
+    if !drains.is_sorted_by_key(|drain| drain.window.to) {
+        let mut both = Vec::from_iter(buffers.into_iter().zip(drains));
+        both.sort_by_key(|(_, drain)| drain.window.to);
+        (buffers, drains) = both.into_iter().unzip();
     }
-    for Fragment { buffer, window, .. } in &mut fragments {
+    for (buffer, Drain { window, .. }) in buffers.iter_mut().zip(&drains) {
         let is_timed = records.ticks == Ticks::Nanoseconds;
         buffer.window = is_timed.then_some(window.from..=window.to);
     }
-    Ok(fragments)
+    Ok((buffers, drains))
 }
 
 struct Cutter<'a> {
     units: &'a mut Units,
     name: Arc<str>,
-    fragments: Vec<Fragment>,
+    buffers: Vec<Buffer>,
+    drains: Vec<Drain>,
 }
 
 impl Cutter<'_> {
@@ -181,7 +177,7 @@ impl Cutter<'_> {
         } else if !lost_before && !lost_after {
             return;
         }
-        let (first, mut saved) = (self.fragments.len(), 0);
+        let (first, mut saved) = (self.buffers.len(), 0);
         for (part, mut extents) in ring.saved(&run) {
             let into_frame = (part.start - run.start) % FRAME;
             if !is_raw && into_frame != 0 {
@@ -192,11 +188,11 @@ impl Cutter<'_> {
             let buffer = self.add(owner, aux.cpu, is_raw, extents, window);
             buffer.lost_before = is_snapshot && part.start > run.start;
         }
-        if self.fragments.len() == first {
+        if self.buffers.len() == first {
             self.add(owner, aux.cpu, is_raw, Vec::new(), window).lost_before = is_snapshot;
         }
-        self.fragments[first].buffer.lost_before |= lost_before;
-        let last = &mut self.fragments.last_mut().expect("one was added").buffer;
+        self.buffers[first].lost_before |= lost_before;
+        let last = self.buffers.last_mut().expect("one was added");
         last.lost_after = lost_after;
         // In snapshot mode, the ring overwrites what no one asked for.
         last.unsaved = if is_snapshot { 0 } else { run.end - run.start - saved };
@@ -214,15 +210,16 @@ impl Cutter<'_> {
         let buffer =
             Buffer::new(self.name.clone(), layout, self.units.writers(cpu, is_raw), extents);
         let thread = if let Owner::Thread(tid) = owner { Some(tid) } else { None };
-        self.fragments.push(Fragment { buffer, window, thread });
-        &mut self.fragments.last_mut().expect("one was added").buffer
+        self.drains.push(Drain { window, thread, dates: OnceLock::new() });
+        self.buffers.push(buffer);
+        self.buffers.last_mut().expect("one was added")
     }
 }
 
-fn rings(file: &Arc<DataFile>, records: &Records) -> Result<BTreeMap<Owner, Ring>> {
-    let inflated =
-        if records.header.is_simpleperf() { inflate(file, &records.copies)? } else { None };
-    let (file, copies) = inflated.as_ref().map_or((file, &records.copies), |it| (&it.0, &it.1));
+fn rings(file: &Arc<DataFile>, records: &mut Records) -> Result<BTreeMap<Owner, Ring>> {
+    let copies = std::mem::take(&mut records.copies);
+    let inflated = if records.header.is_simpleperf() { inflate(file, &copies)? } else { None };
+    let (file, copies) = inflated.as_ref().map_or((file, &copies), |it| (&it.0, &it.1));
     let mut rings = BTreeMap::<_, Ring>::new();
     for Auxtrace { offset, in_file, tid, cpu } in copies {
         let extent =

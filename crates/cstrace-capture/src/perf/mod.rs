@@ -20,7 +20,7 @@ mod trailer;
 mod units;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 pub use clock::Clock;
 pub(crate) use fields::Fields;
@@ -34,9 +34,7 @@ use crate::code::{CodeMap, Search, Selector};
 use crate::error::{Error, InFile, Result};
 use crate::file::DataFile;
 use crate::{Capture, Container, OpenOptions};
-use auxtrace::Fragment;
 use record::{Records, Stamp, Ticks};
-use recording::Drain;
 use spaces::Builder;
 use threads::{Schedule, Threads};
 use units::Units;
@@ -50,7 +48,7 @@ pub(crate) fn open(
     folder: Option<&Path>,
     options: &OpenOptions,
 ) -> Result<Capture> {
-    let (records, mut notes) = read(file)?;
+    let (mut records, mut notes) = read(file)?;
     let Some((units::CS_ETM, words)) = &records.info else {
         return Err(Error::new(&file.path, without_trace(&records)));
     };
@@ -62,11 +60,7 @@ pub(crate) fn open(
         has_sample_times: records.ticks == Ticks::Nanoseconds,
         is_per_thread: records.copies.first().is_some_and(|copy| copy.cpu.is_none()),
     };
-    let fragments = auxtrace::fragments(file, &records, clock.is_per_thread, &mut units)?;
-    let split = |Fragment { buffer, window, thread }| {
-        (buffer, Drain { window, thread, dates: OnceLock::new() })
-    };
-    let (buffers, drains): (Vec<_>, _) = fragments.into_iter().map(split).unzip();
+    let (buffers, drains) = auxtrace::buffers(file, &mut records, clock.is_per_thread, &mut units)?;
     if buffers.is_empty() && records.header.has_branch_lists() {
         return Err(Error::new(&file.path, BRANCH_LISTS));
     }
