@@ -63,6 +63,7 @@ mod policy;
 mod profile;
 mod protocol;
 mod register;
+mod scan;
 pub mod stm;
 mod transfer;
 

@@ -7,7 +7,7 @@ use std::fmt;
 pub(crate) use reader::Reader;
 
 use crate::parse::{Partial, Window};
-use crate::{Cause, Input, Parsed, Recovery};
+use crate::{Cause, Input, Parsed, Recovery, scan};
 
 /// More zeros than this before an A-sync may have replaced trace. Containers pad with fewer.
 pub(crate) const MOST_PADDING: u64 = 16;
@@ -102,18 +102,18 @@ impl Search {
     /// Skips through the next A-sync, or else all of `input`. Returns whether it found one.
     fn run<G: Grammar>(&mut self, input: &mut Input<'_>) -> bool {
         let bytes = input.bytes;
-        let leading = bytes.iter().take_while(|&&byte| byte == 0).count();
+        let leading = scan::leading(bytes, 0);
         let last = match bytes.get(leading) {
             Some(0x80) if self.zeros + leading as u64 >= zeros::<G>() => Some(leading),
-            _ => memchr::memmem::find(bytes, G::ASYNC).map(|start| start + G::ASYNC.len() - 1),
+            _ => scan::first_sync(bytes, G::ASYNC).map(|start| start + G::ASYNC.len() - 1),
         };
         let skipped = &bytes[..last.unwrap_or(bytes.len())];
-        let trailing = skipped.iter().rev().take_while(|&&byte| byte == 0).count();
+        let trailing = scan::trailing(skipped, 0);
         self.zeros = trailing as u64 + if trailing == skipped.len() { self.zeros } else { 0 };
         self.start.get_or_insert(input.offset);
         self.skipped += skipped.len() as u64;
         self.saw_trace =
-            self.saw_trace || skipped.iter().any(|&byte| byte != 0 && byte != G::IGNORE);
+            self.saw_trace || skipped[leading..].iter().any(|&byte| byte != 0 && byte != G::IGNORE);
         input.advance(skipped.len() + usize::from(last.is_some()));
         last.is_some()
     }
@@ -218,7 +218,7 @@ impl<G: Grammar> Aligner<G> {
             return true;
         }
         self.history = G::default();
-        let zeros = parsed.bytes().iter().rev().take_while(|&&byte| byte == 0).count() as u64;
+        let zeros = scan::trailing(parsed.bytes(), 0) as u64;
         let is_padding = zeros == parsed.len as u64;
         self.state = match parsed.bytes() {
             [0, 0x80] | [0, 0, .., 0x80] => State::Doubtful(parsed.offset),

@@ -97,9 +97,9 @@ impl Config {
 
     /// Where the last sync point in `bytes` starts.
     pub fn last_sync_point(&self, bytes: &[u8]) -> Option<usize> {
-        let last = memchr::memmem::rfind(bytes, &super::ASYNC)?;
+        let last = crate::scan::last_sync(bytes, &super::ASYNC)?;
         // ETMv3 spreads its I-sync, timestamp and full data address over the sync period.
-        memchr::memmem::rfind(&bytes[..last], &super::ASYNC).or(Some(last))
+        crate::scan::last_sync(&bytes[..last], &super::ASYNC).or(Some(last))
     }
 
     fn minor_version(&self) -> u32 {

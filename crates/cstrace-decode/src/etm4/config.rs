@@ -143,7 +143,7 @@ impl Config {
 
     /// Where the last sync point in `bytes` starts.
     pub fn last_sync_point(&self, bytes: &[u8]) -> Option<usize> {
-        memchr::memmem::rfind(bytes, &super::ASYNC)
+        crate::scan::last_sync(bytes, &super::ASYNC)
     }
 
     /// How many P0 elements can be uncommitted at once.

@@ -49,7 +49,7 @@ impl Config {
 
     /// Where the last sync packet in `bytes` starts. Without one, any byte will do.
     pub fn last_sync_point(&self, bytes: &[u8]) -> Option<usize> {
-        memchr::memmem::rfind(bytes, &SYNC).or(bytes.len().checked_sub(1))
+        crate::scan::last_sync(bytes, &SYNC).or(bytes.len().checked_sub(1))
     }
 }
 

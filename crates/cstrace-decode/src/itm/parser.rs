@@ -4,7 +4,7 @@ use super::grammar::packet_in;
 use super::search::{Found, Search};
 use super::{Config, Damage, Packet, SYNC};
 use crate::parse::Partial;
-use crate::{Input, Parsed, Recovery};
+use crate::{Input, Parsed, Recovery, scan};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Phase {
@@ -49,9 +49,7 @@ impl Parser {
                 }
                 _ if input.bytes.is_empty() => return None,
                 Phase::Searching(search) => {
-                    let found = search.byte(input.offset, input.bytes[0]);
-                    input.advance(1);
-                    let bytes = match found {
+                    let bytes = match search.run(input) {
                         None => continue,
                         Some(Found::Sync) => SYNC.to_vec(),
                         Some(Found::Packets(bytes)) => bytes,
@@ -99,7 +97,7 @@ impl Parser {
             _ => Some(Damage::ReservedHeader),
         };
         // Zeros at its end can be the start of a sync packet.
-        let zeros = parsed.bytes().iter().rev().take_while(|&&byte| byte == 0).count();
+        let zeros = scan::trailing(parsed.bytes(), 0);
         for at in parsed.len - zeros..parsed.len {
             search.byte(parsed.offset + at as u64, 0);
         }

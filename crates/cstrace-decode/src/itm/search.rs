@@ -4,9 +4,11 @@
 //! readings at once. They soon die or fall into step, and where only one is left a packet must
 //! start, provided that the bytes are ITM at all. A [`Trial`] then waits for evidence of that.
 
+use std::sync::LazyLock;
+
 use super::grammar::packet_in;
 use super::{Packet, SYNC};
-use crate::Parsed;
+use crate::{Input, Parsed, scan};
 
 /// Real trace uses few headers, and noise seldom repeats one before it breaks the grammar.
 const REPEATS: u8 = 6;
@@ -49,6 +51,31 @@ impl Search {
         Self { trial, ..Self::new(needs_sync) }
     }
 
+    /// Takes bytes until it has found something, or else all of `input`.
+    pub fn run(&mut self, input: &mut Input<'_>) -> Option<Found> {
+        while let Some(&byte) = input.bytes.first() {
+            let before = self.trial.is_none().then_some(self.readings);
+            let found = self.byte(input.offset, byte);
+            input.advance(1);
+            if found.is_some() {
+                return found;
+            }
+            // A byte that changes nothing does no more when it is repeated.
+            if input.bytes.first() == Some(&byte)
+                && before == Some(self.readings)
+                && self.readings != Some(Readings::HEADER)
+                && self.trial.is_none()
+            {
+                let len = scan::leading(input.bytes, byte);
+                self.skipped += len as u64;
+                self.zeros += if byte == 0 { len as u64 } else { 0 };
+                input.advance(len);
+            }
+        }
+        None
+    }
+
+    #[inline]
     pub fn byte(&mut self, offset: u64, byte: u8) -> Option<Found> {
         self.start.get_or_insert(offset);
         if byte == 0x80 && self.zeros >= SYNC.len() as u64 - 1 {
@@ -94,25 +121,29 @@ impl Readings {
     const IN_SYNC: u8 = 1 << 6;
     const ANY: Self = Self(0x7f);
 
+    /// Noise is unpredictable, so this has few branches.
     fn after(self, byte: u8) -> Self {
-        let mut next = (self.0 & Self::IN_PAYLOAD) >> 1;
-        if self.0 & Self::IN_TIMESTAMP != 0 {
-            next |= if byte & 0x80 == 0 { Self::HEADER.0 } else { Self::IN_TIMESTAMP };
-        }
-        if self.0 & Self::IN_SYNC != 0 && byte == 0x80 {
-            next |= Self::HEADER.0;
-        }
-        if self.0 & (Self::IN_SYNC | Self::HEADER.0) != 0 && byte == 0 {
-            next |= Self::IN_SYNC;
-        } else if self.0 & Self::HEADER.0 != 0 {
-            next |= match packet_in(&[byte]) {
-                (packet, len) if is_source(packet) => 1 << (len - 1),
-                (packet, _) if !packet.is_defined() => 0,
-                (_, 1) => Self::HEADER.0,
-                _ => Self::IN_TIMESTAMP,
-            };
-        }
+        static AFTER_HEADER: LazyLock<[u8; 256]> =
+            LazyLock::new(|| std::array::from_fn(|byte| Readings::after_header(byte as u8)));
+        let when = |is_so: bool, readings: u8| u8::from(is_so) * readings;
+        let has = |readings: u8| self.0 & readings != 0;
+        let after_number = if byte & 0x80 == 0 { Self::HEADER.0 } else { Self::IN_TIMESTAMP };
+        let after_zeros = when(byte == 0, Self::IN_SYNC) | when(byte == 0x80, Self::HEADER.0);
+        let next = (self.0 & Self::IN_PAYLOAD) >> 1
+            | when(has(Self::IN_TIMESTAMP), after_number)
+            | when(has(Self::IN_SYNC), after_zeros)
+            | when(has(Self::HEADER.0), AFTER_HEADER[usize::from(byte)]);
         if next == 0 { Self::ANY } else { Self(next) }
+    }
+
+    fn after_header(header: u8) -> u8 {
+        match packet_in(&[header]) {
+            _ if header == 0 => Self::IN_SYNC,
+            (packet, len) if is_source(packet) => 1 << (len - 1),
+            (packet, _) if !packet.is_defined() => 0,
+            (_, 1) => Self::HEADER.0,
+            _ => Self::IN_TIMESTAMP,
+        }
     }
 }
 
@@ -124,6 +155,8 @@ struct Trial {
     starts: Vec<usize>,
     /// Where the unfinished packet starts.
     next: usize,
+    /// Where it ends, if its header says.
+    wanted: usize,
     /// The first packet that is proved to be in step.
     proved: Option<usize>,
     /// How many source packets have had the header of an earlier one.
@@ -137,8 +170,12 @@ impl Trial {
     /// Whether it has passed or failed, once that is known.
     fn push(&mut self, byte: u8) -> Option<bool> {
         self.bytes.push(byte);
+        if self.bytes.len() < self.wanted {
+            return None;
+        }
         let (packet, len) = packet_in(&self.bytes[self.next..]);
         if self.next + len > self.bytes.len() {
+            self.wanted = if is_source(packet) { self.next + len } else { 0 };
             return None;
         }
         if !packet.is_defined() {

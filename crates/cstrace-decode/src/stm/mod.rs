@@ -35,7 +35,7 @@ impl Config {
 
     /// Where the last sync point in `bytes` starts, or the byte before.
     pub fn last_sync_point(&self, bytes: &[u8]) -> Option<usize> {
-        memchr::memmem::rfind(bytes, &ASYNC_BYTES).map(|at| at.saturating_sub(1))
+        crate::scan::last_sync(bytes, &ASYNC_BYTES).map(|at| at.saturating_sub(1))
     }
 }
 

@@ -1,13 +1,16 @@
 //! Cuts a stream into packets: finds sync points, and joins packets that lie across pieces.
 
 use super::grammar::Reader;
-use super::{Config, Damage, Packet};
+use super::{ASYNC_BYTES, Config, Damage, Packet};
 use crate::parse::Partial;
-use crate::{Input, Parsed, Recovery};
+use crate::{Input, Parsed, Recovery, scan};
 
 /// An ASYNC packet is at least this many `F` nibbles, then a `0`.
 pub(super) const ASYNC_FS: u64 = 21;
 const ASYNC: [u8; 11] = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x0f];
+
+/// A search takes this many bytes nibble by nibble, since it is usually in an ASYNC already.
+const NEAR: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -33,6 +36,23 @@ struct Search {
 }
 
 impl Search {
+    /// Skips whole bytes in which no ASYNC ends. Returns the offset from which to try again.
+    fn leap(&mut self, input: &mut Input<'_>) -> u64 {
+        let mut len = scan::leading(input.bytes, 0xff);
+        let mut next = len + 1;
+        self.fs += 2 * len as u64;
+        if self.fs == 0 {
+            next = scan::first_sync(input.bytes, &ASYNC_BYTES).unwrap_or(input.bytes.len());
+            // Any `F` nibbles that matter start after this.
+            len = next.saturating_sub(ASYNC.len());
+            self.saw_trace |= scan::leading(&input.bytes[..len], 0) != len;
+        }
+        self.nibbles += 2 * len as u64;
+        let next = input.offset + next as u64;
+        input.advance(len);
+        next
+    }
+
     fn report(&self) -> Option<Parsed<Packet>> {
         let packet = Packet::Unsynchronised { bytes: (self.nibbles - self.fs).div_ceil(2) };
         self.saw_trace.then(|| Parsed::new(packet, self.start.unwrap_or_default(), &[]))
@@ -89,7 +109,12 @@ impl Parser {
 
     fn search(&mut self, mut search: Search, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
         let start = *search.start.get_or_insert(input.offset);
-        while let Some(&byte) = input.bytes.first() {
+        let mut next_leap = input.offset + NEAR;
+        loop {
+            if input.offset >= next_leap && !self.odd {
+                next_leap = search.leap(input);
+            }
+            let Some(&byte) = input.bytes.first() else { break };
             let nibble = if self.odd { byte >> 4 } else { byte & 0xf };
             input.advance(self.odd.into());
             self.odd = !self.odd;
