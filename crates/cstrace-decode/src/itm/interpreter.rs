@@ -2,7 +2,7 @@
 
 use super::packet::source;
 use super::{Config, Packet, Parser, census, grammar};
-use crate::message::decoder::{Protocol, report_loss};
+use crate::message::decoder::{Protocol, parsing, report_loss};
 use crate::message::trail::Room;
 use crate::{
     Cause, Context, Counters, Event, HandlerStep, ImageId, Input, LowBytes, Memory, Message,
@@ -213,21 +213,7 @@ impl Protocol for Itm {
         census::count(&mut self.state, input, room, sink)
     }
 
-    fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
-        self.parser.next(input)
-    }
-
-    fn interrupt(&mut self) -> Option<Parsed<Packet>> {
-        self.parser.finish()
-    }
-
-    fn loss(packet: &Packet) -> Option<Cause> {
-        match packet {
-            Packet::Unsynchronised { .. } => Some(Cause::NoSync),
-            Packet::Damaged(damage) => Some(damage.cause()),
-            _ => None,
-        }
-    }
+    parsing!();
 
     fn apply(&mut self, parsed: &Parsed<Packet>, memory: &mut dyn Memory, sink: &mut dyn Sink) {
         if parsed.packet.is_defined() {

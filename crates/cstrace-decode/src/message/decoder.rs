@@ -40,6 +40,28 @@ pub trait Protocol {
     fn forget(&mut self, sink: &mut dyn Sink);
 }
 
+/// The methods of [`Protocol`] that follow from its field `parser` and its type `Packet`.
+macro_rules! parsing {
+    () => {
+        fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
+            self.parser.next(input)
+        }
+
+        fn interrupt(&mut self) -> Option<Parsed<Packet>> {
+            self.parser.finish()
+        }
+
+        fn loss(packet: &Packet) -> Option<Cause> {
+            match packet {
+                Packet::Unsynchronised { .. } => Some(Cause::NoSync),
+                Packet::Damaged(damage) => Some(damage.cause()),
+                _ => None,
+            }
+        }
+    };
+}
+pub(crate) use parsing;
+
 /// Turns one source's bytes into [`Event`]s. Its methods are those of [`crate::Decoder`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Decoder<P> {

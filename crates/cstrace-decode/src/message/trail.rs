@@ -40,8 +40,9 @@ impl<'a> Trail<'a> {
     pub(super) fn new(room: &'a mut Room, len: usize, state: u16) -> Self {
         let Room { steps, low_bytes } = room;
         let (mut marks_by_chunk, mut sound) = ([0; CHUNKS], len);
-        let chunks = steps[..len].as_chunks::<CHUNK>().0.iter();
-        for (number, (chunk, marks)) in chunks.zip(&mut marks_by_chunk).enumerate() {
+        let chunks = steps[..len].as_chunks::<CHUNK>().0.iter().zip(low_bytes.iter_mut());
+        for (number, ((chunk, low), marks)) in chunks.zip(&mut marks_by_chunk).enumerate() {
+            *low = chunk.map(|step| step as u8);
             *marks = chunk.iter().fold(0, |marks, step| marks | step);
             if *marks & STOP != 0 {
                 sound = CHUNK * number + chunk.iter().take_while(|&step| step & STOP == 0).count();
@@ -50,14 +51,10 @@ impl<'a> Trail<'a> {
         }
         let len = steps[..sound].iter().rposition(|step| step & state == 0).map_or(0, |at| at + 1);
         let steps = &mut steps[..len.next_multiple_of(CHUNK)];
-        steps[len..].fill(0);
-        let marks = marks_by_chunk.iter().fold(0, |all, marks| all | marks);
         let low_bytes = &mut low_bytes[..steps.len() / CHUNK];
-        low_bytes
-            .as_flattened_mut()
-            .iter_mut()
-            .zip(&*steps)
-            .for_each(|(low, &step)| *low = step as u8);
+        steps[len..].fill(0);
+        low_bytes.as_flattened_mut()[len..].fill(0);
+        let marks = marks_by_chunk.iter().fold(0, |all, marks| all | marks);
         Self { chunks: steps.as_chunks().0, low_bytes, len, marks_by_chunk, marks }
     }
 
@@ -72,24 +69,38 @@ impl<'a> Trail<'a> {
         if self.marks & MARKS == 0 {
             return 0;
         }
-        let count = |sum: u8, &marks: &u8| sum.wrapping_add((marks & MARKS as u8 != 0).into());
-        let pieces = self.low_bytes.as_flattened().chunks(2 * CHUNK);
-        pieces.map(|piece| u32::from(piece.iter().fold(0, count))).sum()
+        // Those that have none are an instruction cheaper to count.
+        let unmarked = column_sums(self.low_bytes, |marks| (marks & MARKS as u8 == 0).into());
+        (CHUNK * self.low_bytes.len()) as u32 - unmarked
+    }
+
+    /// The sum of the small numbers in the bits of `FIELD`, which lie in the low byte.
+    #[inline(never)]
+    pub fn sum<const FIELD: u16>(&self) -> u32 {
+        let sum = |chunks| column_sums(chunks, |marks| marks & FIELD as u8);
+        let fitting = usize::from(u8::MAX / FIELD as u8);
+        self.low_bytes.chunks(fitting).map(sum).sum::<u32>() >> FIELD.trailing_zeros()
     }
 
     /// Makes [`NOTABLE`] each packet with a rank in the bits of `field`, unless a later one has
     /// at least that rank, and so overwrites all that it sets.
     pub fn note_survivors(&mut self, field: u16) {
-        let mut rank = 0;
-        for (number, chunk) in self.chunks.iter().enumerate().rev() {
-            let excess = |all: u16, step: &u16| all | (step & field).saturating_sub(rank);
-            if self.marks_by_chunk[number] & field > rank && chunk.iter().fold(0, excess) != 0 {
+        let (mut rank, mut end) = (0, self.chunks.len());
+        while self.marks & field > rank
+            && let Some(number) =
+                self.marks_by_chunk[..end].iter().rposition(|it| it & field > rank)
+        {
+            let chunk = &self.chunks[number];
+            let highest = chunk.iter().fold(0, |most: u16, step| most.max(step & field));
+            let mut steps = chunk.iter();
+            while rank < highest
+                && let Some(at) = steps.rposition(|step| step & field > rank)
+            {
                 self.marks_by_chunk[number] |= NOTABLE;
-                for (step, marks) in chunk.iter().zip(&mut self.low_bytes[number]).rev() {
-                    *marks |= if step & field > rank { NOTABLE as u8 } else { 0 };
-                    rank = rank.max(step & field);
-                }
+                self.low_bytes[number][at] |= NOTABLE as u8;
+                rank = chunk[at] & field;
             }
+            end = number;
         }
     }
 
@@ -121,6 +132,16 @@ impl<'a> Trail<'a> {
         // The last chunk may have had its only ones past the end.
         len - usize::from(len != 0 && found[len - 1].1 == 0)
     }
+}
+
+/// Adds up `value` of every byte. The sum for each place in a chunk must fit in a byte.
+#[inline(always)]
+fn column_sums(chunks: &[[u8; CHUNK]], value: impl Fn(u8) -> u8) -> u32 {
+    let mut sums = [0u8; CHUNK];
+    for chunk in chunks {
+        sums = std::array::from_fn(|at| sums[at].wrapping_add(value(chunk[at])));
+    }
+    sums.iter().map(|&sum| u16::from(sum)).sum::<u16>().into()
 }
 
 #[inline(always)]

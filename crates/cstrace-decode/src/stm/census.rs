@@ -12,8 +12,8 @@ use crate::{Census, Event, Input, Sink};
 
 type Automaton = automaton::Automaton<Place, 64>;
 
-/// The opcode of a message ends in the first nibble of the byte, or in the second.
-const MESSAGE: [u16; 2] = [1 << 2, 1 << 3];
+/// How many opcodes of messages end in the byte.
+const MESSAGES: u16 = 3 << 2;
 /// One more than the size field of a timestamp.
 const TIME: u16 = 0xf << 4;
 /// How much of the master and channel a packet sets.
@@ -48,12 +48,12 @@ impl Place {
     }
 
     /// The place after `nibble`, and its marks.
-    fn after(self, nibble: u8, message: u16) -> (Self, u16) {
+    fn after(self, nibble: u8) -> (Self, u16) {
         /// FLAG_TS, whose timestamp follows at once.
         const TIMED: u16 = 0xe;
         match self {
             Self::Opcode(known, len) => {
-                Self::opcode(known | u16::from(nibble) << (4 * len), len + 1, message)
+                Self::opcode(known | u16::from(nibble) << (4 * len), len + 1)
             }
             Self::Payload { left: 0, .. } => match probe(TIMED | u16::from(nibble) << 4).0.time() {
                 Some(time) => (Self::payload(time.nibbles, false), rank(TIME, nibble + 1)),
@@ -66,7 +66,7 @@ impl Place {
         }
     }
 
-    fn opcode(nibbles: u16, len: u8, message: u16) -> (Self, u16) {
+    fn opcode(nibbles: u16, len: u8) -> (Self, u16) {
         let (packet, read) = probe(nibbles);
         let marks = match packet {
             // Zeros complete no opcode, but they are a sound payload for any.
@@ -74,7 +74,7 @@ impl Place {
             Packet::Damaged(_) => return (Self::REST, STOP),
             Packet::Async => return (Self::Async(len), 0),
             Packet::Null(_) => 0,
-            Packet::Data { .. } => message,
+            Packet::Data { .. } => rank(MESSAGES, 1),
             Packet::Channel8(_) => rank(SELECTION, 1),
             Packet::Channel16(_) => rank(SELECTION, 2),
             Packet::Master(_) => rank(SELECTION, 3),
@@ -108,7 +108,7 @@ pub(super) fn count<S: Sink>(
     let automaton = automaton();
     let mut trail = automaton.read(input.bytes, room);
     sink.census(Census {
-        messages: trail.count::<{ MESSAGE[0] }>() + trail.count::<{ MESSAGE[1] }>(),
+        messages: trail.sum::<MESSAGES>(),
         timestamps: trail.count::<TIME>(),
         ..Census::default()
     });
@@ -143,9 +143,9 @@ pub(super) fn count<S: Sink>(
 fn automaton() -> &'static Automaton {
     static AUTOMATON: LazyLock<Automaton> = LazyLock::new(|| {
         Automaton::explore(Place::REST, |place, byte| {
-            let (place, first) = place.after(byte & 0xf, MESSAGE[0]);
-            let (place, second) = place.after(byte >> 4, MESSAGE[1]);
-            (place, first | second)
+            let (place, first) = place.after(byte & 0xf);
+            let (place, second) = place.after(byte >> 4);
+            (place, (first | second) + (first & second & MESSAGES))
         })
     });
     &AUTOMATON

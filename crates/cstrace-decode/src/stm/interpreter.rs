@@ -2,7 +2,7 @@
 
 use super::grammar::Reader;
 use super::{Config, Packet, Parser, TimeUpdate, census};
-use crate::message::decoder::{Protocol, report_loss};
+use crate::message::decoder::{Protocol, parsing, report_loss};
 use crate::message::trail::Room;
 use crate::parse::{WINDOW, from_gray};
 use crate::{Cause, Event, Input, Memory, Message, Origin, Parsed, Recovery, Sink};
@@ -99,21 +99,7 @@ impl Protocol for Stm {
         census::count(&mut self.state, input, room, sink)
     }
 
-    fn next(&mut self, input: &mut Input<'_>) -> Option<Parsed<Packet>> {
-        self.parser.next(input)
-    }
-
-    fn interrupt(&mut self) -> Option<Parsed<Packet>> {
-        self.parser.finish()
-    }
-
-    fn loss(packet: &Packet) -> Option<Cause> {
-        match packet {
-            Packet::Unsynchronised { .. } => Some(Cause::NoSync),
-            Packet::Damaged(damage) => Some(damage.cause()),
-            _ => None,
-        }
-    }
+    parsing!();
 
     fn apply(&mut self, parsed: &Parsed<Packet>, _: &mut dyn Memory, sink: &mut dyn Sink) {
         self.state.report(parsed.offset, parsed.packet, sink);
