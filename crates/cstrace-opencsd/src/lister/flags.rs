@@ -64,6 +64,11 @@ pub struct Flags {
 }
 
 impl Flags {
+    /// Whether the listing is added to a file.
+    pub fn has_log_file(&self) -> bool {
+        self.log_file.is_some()
+    }
+
     /// Parses the words after the program's name.
     pub fn parse(words: impl IntoIterator<Item = OsString>) -> Result<Self, String> {
         let mut flags = Self {

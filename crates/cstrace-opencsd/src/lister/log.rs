@@ -1,16 +1,16 @@
 //! The places that a listing goes to.
 
-use std::fs::File;
 use std::io::{self, BufWriter, Stderr, Write};
 use std::path::Path;
 
+use super::appendix::Appendix;
 use super::{Error, Flags};
 
 pub(super) struct Log<'a> {
     stdout: Option<&'a mut dyn Write>,
     stderr: Option<BufWriter<Stderr>>,
     /// With the first error, which is kept so that it can be reported by the file's name.
-    file: Option<(&'a Path, io::Result<BufWriter<File>>)>,
+    file: Option<(&'a Path, io::Result<BufWriter<Appendix>>)>,
 }
 
 impl<'a> Log<'a> {
@@ -26,9 +26,11 @@ impl<'a> Log<'a> {
         })
     }
 
+    /// Keeps what was added to the file, if all of it was written.
     pub fn close(mut self) -> Result<(), Error> {
         if let Some((path, file)) = self.file.take() {
-            file.and_then(|mut file| file.flush()).map_err(|error| failure(path, &error))?;
+            let written = file.and_then(|file| Ok(file.into_inner()?));
+            written.map_err(|error| failure(path, &error))?.keep();
         }
         Ok(self.flush()?)
     }
@@ -38,14 +40,14 @@ fn failure(path: &Path, error: &io::Error) -> Error {
     cstrace_capture::Error::new(path, error.to_string()).into()
 }
 
-fn append(path: &Path, snapshot: &Path) -> io::Result<File> {
+fn append(path: &Path, snapshot: &Path) -> io::Result<Appendix> {
     if let (Ok(path), Ok(snapshot)) = (path.canonicalize(), snapshot.canonicalize())
         && path.starts_with(snapshot)
         && path.extension().is_none_or(|extension| extension != "ppl")
     {
         return Err(io::Error::other("is in the snapshot, and may be an input: use a .ppl name"));
     }
-    File::options().create(true).append(true).open(path)
+    Appendix::open(path)
 }
 
 impl Write for Log<'_> {

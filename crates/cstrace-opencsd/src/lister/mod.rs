@@ -1,5 +1,6 @@
 //! The listing of `trc_pkt_lister`.
 
+mod appendix;
 mod flags;
 mod log;
 mod printer;
@@ -12,6 +13,7 @@ use cstrace_capture::{BufferId, Capture, CaptureMemory, Layout, OpenOptions, Pro
 use cstrace_decode::frames::Marker;
 use cstrace_decode::{BlockCache, Input};
 
+pub use appendix::abandon_logs;
 pub use flags::{Flags, HELP};
 
 use crate::channel::{self, Channel};
@@ -33,41 +35,52 @@ pub enum Error {
 }
 
 /// Writes the listing that `flags` ask for. `out` is standard output.
+///
+/// If reading or writing fails, the log file is left as it was.
 pub fn list(flags: &Flags, out: &mut dyn Write) -> Result<(), Error> {
     let capture = Capture::open(&flags.snapshot, &OpenOptions::default())?;
     let mut log = Log::open(flags, out)?;
-    let listed = list_capture(&capture, flags, &mut log);
-    listed.and(log.close())
+    let refusal = list_capture(&capture, flags, &mut log)?;
+    log.close()?;
+    refusal.map_or(Ok(()), |cause| Err(cstrace_capture::Error::new(capture.path(), cause).into()))
 }
 
-fn list_capture(capture: &Capture, flags: &Flags, out: &mut dyn Write) -> Result<(), Error> {
+/// Returns why the command fails though its listing is whole, if it does.
+fn list_capture(
+    capture: &Capture,
+    flags: &Flags,
+    out: &mut dyn Write,
+) -> Result<Option<String>, Error> {
     if flags.is_verbose {
         describe(capture, out)?;
     }
-    let refuse = |cause: String| cstrace_capture::Error::new(capture.path(), cause);
     let names = || capture.buffers().iter().map(|buffer| &*buffer.name);
     let chosen = match &flags.buffer {
-        Some(name) => {
-            names().position(|other| other == name).map(|at| at..at + 1).ok_or_else(|| {
-                refuse(format!(
-                    "has no buffer {name}, only {}",
-                    names().collect::<Vec<_>>().join(", ")
-                ))
-            })?
-        }
+        Some(name) => match names().position(|other| other == name) {
+            Some(at) => at..at + 1,
+            None => {
+                let names = Vec::from_iter(names()).join(", ");
+                return Ok(Some(format!("has no buffer {name}, only {names}")));
+            }
+        },
         None if flags.all_buffers => 0..capture.buffers().len(),
         None => 0..capture.buffers().len().min(1),
     };
-    let mut listed = false;
+    let mut refusal = Some("has no supported source among those asked for".to_owned());
     for at in chosen {
-        let why = if listed { Unsync::Reset } else { Unsync::Init };
-        listed |= list_buffer(capture, BufferId(at), flags, why, out)?;
+        let why = if refusal.is_none() { Unsync::Reset } else { Unsync::Init };
+        match list_buffer(capture, BufferId(at), flags, why, out)? {
+            Listed::Nothing => {}
+            Listed::All => refusal = None,
+            Listed::UpTo(index) => {
+                let name = capture.buffers()[at].name.escape_debug();
+                refusal = Some(format!("has a bad packet at index {index} of {name}"));
+                break;
+            }
+        }
     }
     capture.verify_images()?;
-    if !listed {
-        return Err(refuse("has no supported source among those asked for".to_owned()).into());
-    }
-    Ok(())
+    Ok(refusal)
 }
 
 fn describe(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
@@ -82,14 +95,22 @@ fn describe(capture: &Capture, out: &mut dyn Write) -> io::Result<()> {
     lines.try_for_each(|line| writeln!(out, "{}", line.escape_debug()))
 }
 
-/// Returns whether the buffer had a source to list.
+/// How much of a buffer was listed.
+enum Listed {
+    /// It has no source to list.
+    Nothing,
+    /// The flags asked to halt at a bad packet, and there is one at this index.
+    UpTo(u64),
+    All,
+}
+
 fn list_buffer(
     capture: &Capture,
     id: BufferId,
     flags: &Flags,
     why: Unsync,
     out: &mut dyn Write,
-) -> Result<bool, Error> {
+) -> Result<Listed, Error> {
     let buffer = capture.buffer(id);
     let policy = flags.elements.then(|| channel::policy(flags.checks, flags.split_source_ranges));
     let layout = match (buffer.layout, flags.framing) {
@@ -116,7 +137,7 @@ fn list_buffer(
         }
     }
     let Some((&first_id, &Source { stream, .. })) = sources.first_key_value() else {
-        return Ok(false);
+        return Ok(Listed::Nothing);
     };
     let printer = Printer::new(out, flags, layout == Layout::Raw);
     let mut listing = Listing { sources, cache: BlockCache::new(capture.memory(stream)), printer };
@@ -136,8 +157,7 @@ fn list_buffer(
     demux.iter_mut().for_each(|demux| demux.finish(offset, &mut listing));
     let Listing { mut sources, mut cache, mut printer } = listing;
     if let Some(index) = printer.halted_at {
-        let cause = format!("has a bad packet at index {index} of {}", buffer.name.escape_debug());
-        return Err(cstrace_capture::Error::new(capture.path(), cause).into());
+        return Ok(Listed::UpTo(index));
     }
     for (&id, Source { stream, channel, latest }) in &mut sources {
         cache.memory.stream = *stream;
@@ -153,7 +173,7 @@ fn list_buffer(
         printer.element_counts();
     }
     printer.result?;
-    Ok(true)
+    Ok(Listed::All)
 }
 
 struct Source {

@@ -176,6 +176,58 @@ fn an_input_that_shrinks_is_named_and_nothing_is_written() {
     }
 }
 
+/// Makes a listing far longer than a pipe holds, and returns the words for it.
+fn long_listing(shell: &Shell, old: Option<&str>) -> &'static str {
+    shell.edit(TRACE, |trace| trace.repeat(4000));
+    old.inspect(|old| fs::write(shell.path("log"), old).unwrap());
+    "lister -ss_dir demo -decode -logstdout -logfilename log"
+}
+
+#[test]
+fn a_lister_that_fails_leaves_its_log_as_it_was() {
+    type Mishap = fn(&Shell, &mut Child);
+    let mishaps: [(Mishap, &str); 4] = [
+        (|_, child| signal(child, libc::SIGINT), "interrupted"),
+        (|shell, _| drop(File::create(shell.path(TRACE))), "shrank"),
+        (|shell, _| drop(File::create(shell.path(CODE))), "shrank"),
+        (|_, child| child.stdout = None, ""),
+    ];
+    for old in [None, Some("an earlier listing\n")] {
+        let log = |shell: &Shell| fs::read_to_string(shell.path("log")).ok();
+        for (mishap, message) in mishaps {
+            let shell = Shell::new();
+            let mut command = shell.command(cstrace(), long_listing(&shell, old));
+            heed_ctrl_c(&mut command);
+            let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+            wait_until(&mut child, || log(&shell).is_some_and(|log| log.len() > 1000));
+            mishap(&shell, &mut child);
+            // Reading would let it race the signal to the end.
+            if message == "interrupted" {
+                child.wait().unwrap();
+            }
+            let said = text(&child.wait_with_output().unwrap().stderr[..]);
+            assert!(said.contains(message) && log(&shell).as_deref() == old, "{message}: {said}");
+        }
+        let shell = Shell::new();
+        let limited = format!("ulimit -f 9; exec \"$0\" {}", long_listing(&shell, old));
+        let output = shell.command(Path::new("sh"), "-c").arg(limited).arg(cstrace()).output();
+        assert!(text(&output.unwrap().stderr[..]).contains("log: File too large"));
+        assert_eq!(log(&shell).as_deref(), old);
+    }
+}
+
+#[test]
+fn a_lister_that_fails_spares_what_others_added_to_its_log() {
+    let shell = Shell::new();
+    let mut command = shell.command(cstrace(), long_listing(&shell, Some("")));
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    wait_until(&mut child, || shell.path("log").metadata().unwrap().len() != 0);
+    File::options().append(true).open(shell.path("log")).unwrap().write_all(b"<other>").unwrap();
+    child.stdout = None;
+    child.wait().unwrap();
+    assert!(fs::read_to_string(shell.path("log")).unwrap().contains("<other>"));
+}
+
 #[test]
 fn a_pipe_or_device_in_a_capture_is_refused_unopened() {
     for name in [TRACE, CODE, "demo/cpu_0.ini"] {

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use cstrace_opencsd::lister::{self, Error, Flags};
 
-use crate::Failure;
+use crate::{Failure, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,6 +18,9 @@ pub fn run(args: Args, out: &mut dyn Write) -> Result<(), Failure> {
     let flags = Flags::parse(args.flags).map_err(Failure::Usage)?;
     if flags.help {
         return Ok(out.write_all(lister::HELP.as_bytes())?);
+    }
+    if flags.has_log_file() {
+        output::watch_signals();
     }
     lister::list(&flags, out).map_err(|error| match error {
         Error::Capture(error) => error.into(),

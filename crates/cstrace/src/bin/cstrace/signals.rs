@@ -44,7 +44,10 @@ pub fn tidy_up() {
         let Ok(mut signals) = Signals::new(fatal()) else { return };
         std::thread::spawn(move || {
             let message = "cstrace: interrupted, and no unfinished file was kept\n";
-            signals.forever().for_each(|it| cstrace::output::abandon_all(|| die(it, message)));
+            for signal in signals.forever() {
+                let end = || cstrace::output::abandon_all(|| die(signal, message));
+                cstrace_opencsd::lister::abandon_logs(end);
+            }
         });
         HAS_THREAD.store(true, Ordering::SeqCst);
     });
