@@ -193,3 +193,36 @@ fn bytes_under_an_unknown_id_are_reported() {
     assert!(decoded.ran.is_empty());
     assert_eq!(Vec::from_iter(decoded.undecoded.unknown_ids.into_keys()), [CONFIG.trace_id]);
 }
+
+#[test]
+fn frames_that_lack_a_byte_lose_only_what_is_near_it() {
+    let (_, decoded) = with_trace(|data, raw| {
+        let mut framed = frames::format(CONFIG.trace_id, &raw.repeat(100));
+        // The kernel still reports whole frames.
+        framed.remove(framed.len() / 2);
+        framed.push(0);
+        data.trace(at(9), &framed, 0);
+    });
+    assert!((99..=100).contains(&decoded.ran.len()), "{}", decoded.ran.len());
+    assert!(decoded.gaps.contains(&(Cause::BadFrame, String::new())));
+}
+
+#[test]
+fn header_sections_cannot_claim_all_of_a_large_file() {
+    const EVENTS_SIZE: usize = 32;
+    const SPARE: u8 = 200;
+    let (machine, mut data) = (Machine::new(), NEW.record().data);
+    let file = data.feature(SPARE, &[7; 4321]).finish();
+    let spare_size = file.windows(8).rposition(|it| it == 4321u64.to_le_bytes()).unwrap();
+    let open = |size_at: usize, size: u64| {
+        let claim = [&file[..size_at], &size.to_le_bytes(), &file[size_at + 8..]].concat();
+        let path = machine.put("perf.data", &claim);
+        // The file is sparse, and does hold that much.
+        fs::File::options().write(true).open(&path).unwrap().set_len(600 << 20).unwrap();
+        Capture::open(path, &machine.options())
+    };
+    let has_spare = |it: Capture| it.perf_header().unwrap().features.contains_key(&SPARE.into());
+    assert!(has_spare(open(spare_size, 1 << 20).unwrap()));
+    assert!(!has_spare(open(spare_size, 513 << 20).unwrap()));
+    assert!(open(EVENTS_SIZE, 513 << 20).unwrap_err().cause.contains("header"));
+}

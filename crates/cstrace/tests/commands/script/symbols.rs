@@ -43,6 +43,28 @@ fn a_damaged_file_gives_what_it_can() {
 }
 
 #[test]
+#[ignore = "needs an Arm cross compiler"]
+fn a_debug_section_that_unpacks_to_far_more_than_its_file_is_left_out() {
+    let shell = Shell::new();
+    let path = compile(&shell, "aarch64-linux-gnu-gcc -DSHARED -shared -fPIC");
+    let objcopy = |words: &str| {
+        output(&mut shell.command(Path::new("aarch64-linux-gnu-objcopy"), words));
+    };
+    objcopy("--dump-section .debug_line=lines inlined");
+    let size = fs::metadata(path).unwrap().len() as usize;
+    for (times, is_read) in [(50, true), (200, false)] {
+        // Zeros after the table leave it sound, and pack to almost nothing.
+        shell.edit("lines", |lines| [lines, vec![0; times * size]].concat());
+        objcopy("--update-section .debug_line=lines inlined padded");
+        objcopy("--compress-debug-sections=zlib padded");
+        let bytes = fs::read(shell.path("padded")).unwrap();
+        let symbols = Symbols::new(&bytes, None);
+        assert!(!symbols.functions().is_empty());
+        assert_eq!(!symbols.line_rows().is_empty(), is_read);
+    }
+}
+
+#[test]
 #[ignore = "needs Arm cross compilers and LLVM"]
 fn lines_inlining_and_plt_entries_agree_with_llvm() {
     let shell = Shell::new();
