@@ -2,6 +2,7 @@
 
 mod check;
 pub mod counts;
+mod credit;
 mod disassemble;
 pub mod events;
 pub mod export;

@@ -8,6 +8,7 @@ use cstrace_decode::{Cause, Event, Gap, ImageId, Sample};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::credit::Contradictions;
 use crate::firmware;
 
 /// All gaps with one cause, in one file of code where that applies.
@@ -37,6 +38,10 @@ pub struct Loss {
     /// The address at fault in the first gap.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<u64>,
+    /// Whether these gaps show that `file` is not the code that ran, so that all its counts are
+    /// wrong.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub discredits: bool,
     /// What it means, and what to do.
     pub advice: String,
 }
@@ -64,7 +69,10 @@ type Kind = (Discriminant<Cause>, Option<ImageId>);
 
 /// The gaps in a part of one stream.
 #[derive(Debug, Default)]
-pub struct Gaps(FxHashMap<Kind, (&'static str, Tally)>);
+pub struct Gaps {
+    tallies: FxHashMap<Kind, (&'static str, Tally)>,
+    contradictions: Contradictions,
+}
 
 impl Gaps {
     /// Takes an [`Event::Gap`].
@@ -73,6 +81,7 @@ impl Gaps {
             Cause::Elided { instructions, .. } => instructions.map(u64::from),
             _ => None,
         };
+        self.contradictions.take(offset, gap);
         self.tally(&gap).add(Tally {
             count: 1,
             bytes: 0,
@@ -104,14 +113,15 @@ impl Gaps {
 
     /// Adds the next gaps of the same stream.
     pub(crate) fn extend(&mut self, later: Self) {
-        for (key, (cause, tally)) in later.0 {
-            self.0.entry(key).or_insert((cause, Tally::default())).1.add(tally);
+        for (key, (cause, tally)) in later.tallies {
+            self.tallies.entry(key).or_insert((cause, Tally::default())).1.add(tally);
         }
+        self.contradictions.extend(later.contradictions);
     }
 
     /// How much trace lay in the gaps that have ended.
     pub(crate) fn bytes(&self) -> u64 {
-        self.0.values().map(|(_, tally)| tally.bytes).sum()
+        self.tallies.values().map(|(_, tally)| tally.bytes).sum()
     }
 
     /// Takes a PC sample that lies in no image, in a capture that has images.
@@ -121,14 +131,17 @@ impl Gaps {
     }
 
     fn tally(&mut self, gap: &Gap) -> &mut Tally {
-        let entry = self.0.entry((discriminant(&gap.cause), gap.image));
+        let entry = self.tallies.entry((discriminant(&gap.cause), gap.image));
         &mut entry.or_insert_with(|| (gap.cause.name(), Tally::default())).1
     }
 }
 
 /// The gaps of a whole capture.
 #[derive(Debug, Default)]
-pub struct Ledger(BTreeMap<(&'static str, Option<FileId>), Group>);
+pub struct Ledger {
+    groups: BTreeMap<(&'static str, Option<FileId>), Group>,
+    contradictions: Contradictions,
+}
 
 #[derive(Debug)]
 struct Group {
@@ -140,8 +153,9 @@ struct Group {
 impl Ledger {
     /// Adds the next gaps of `source`.
     pub fn add(&mut self, capture: &Capture, source: SourceId, gaps: Gaps) {
+        self.contradictions.extend(gaps.contradictions);
         // Two placements of one file become one group, whose first gap is the earlier.
-        let mut gaps: Vec<_> = gaps.0.into_iter().collect();
+        let mut gaps: Vec<_> = gaps.tallies.into_iter().collect();
         gaps.sort_by_key(|&((_, image), (_, tally))| {
             (tally.first.map(|(offset, _)| offset), image)
         });
@@ -149,7 +163,7 @@ impl Ledger {
             let file = image.map(|image| capture.locate(image, 0).0);
             let new =
                 Group { tally: Tally::default(), first_source: source, by_source: BTreeMap::new() };
-            let group = self.0.entry((cause, file)).or_insert(new);
+            let group = self.groups.entry((cause, file)).or_insert(new);
             group.tally.add(tally);
             *group.by_source.entry(source).or_default() += tally.count;
         }
@@ -158,10 +172,13 @@ impl Ledger {
     /// Every loss, the largest first.
     pub fn into_losses(self, capture: &Capture, undecoded: &Undecoded) -> Vec<Loss> {
         let mut losses = outside_streams(capture, undecoded);
-        losses.extend(self.0.into_iter().filter_map(|((cause, file), group)| {
+        let discredited = self.contradictions.discredited(capture);
+        losses.extend(self.groups.into_iter().filter_map(|((cause, file), group)| {
             let Group { tally, first_source, by_source } = group;
             let name = |source| capture.source(source).name.clone();
             let (offset, gap) = tally.first?;
+            let discredits = matches!(gap.cause, Cause::WrongImage | Cause::BadOpcode)
+                && file.is_some_and(|file| discredited.contains(&file));
             Some(Loss {
                 cause,
                 count: tally.count,
@@ -175,8 +192,9 @@ impl Ledger {
                 source: Some(name(first_source)),
                 offset: Some(offset),
                 address: gap.address,
+                discredits,
                 advice: firmware::advice(capture, first_source, gap)
-                    .unwrap_or_else(|| advice(capture, gap.cause, file)),
+                    .unwrap_or_else(|| advice(capture, gap.cause, file, discredits)),
             })
         }));
         losses.sort_by_key(|loss| std::cmp::Reverse(loss.bytes));
@@ -217,7 +235,7 @@ fn outside_streams(capture: &Capture, undecoded: &Undecoded) -> Vec<Loss> {
     losses
 }
 
-fn advice(capture: &Capture, cause: Cause, file: Option<FileId>) -> String {
+fn advice(capture: &Capture, cause: Cause, file: Option<FileId>, discredits: bool) -> String {
     let image = file.map(|file| capture.image(file));
     if let (Cause::MissingCode, Some(image)) = (cause, image)
         && let Err(why) = image.bytes()
@@ -230,6 +248,9 @@ fn advice(capture: &Capture, cause: Cause, file: Option<FileId>) -> String {
     {
         let meaning = match cause {
             Cause::MissingCode => "The file has no code for this address.",
+            _ if discredits => {
+                "This is not the code that ran, and nearly all that is decoded from it is wrong."
+            }
             _ => "This is not the code that ran, so ranges just before each gap can be wrong too.",
         };
         return format!("{meaning} {}", image.advice());

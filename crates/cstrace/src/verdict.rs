@@ -5,7 +5,8 @@ use crate::analysis::{Loss, counted, grouped};
 use crate::{Capture, Error};
 
 /// Gives `losses` in one line, if there are any. That is a failure under `strict`, and so is an
-/// `empty` result, which comes with the reason to give if there is no other.
+/// `empty` result, which comes with the reason to give if there is no other, and so is
+/// [wrong code](refuse_wrong_code).
 pub fn judge(
     capture: &Capture,
     losses: &[Loss],
@@ -13,6 +14,7 @@ pub fn judge(
     strict: bool,
 ) -> Result<Option<String>, Error> {
     capture.verify_images()?;
+    refuse_wrong_code(capture, losses)?;
     let failure = match (summary(losses), empty) {
         (Some(lost), Some(_)) => {
             format!("nothing was decoded: {lost}. {}", losses[0].advice).trim_end().to_owned()
@@ -27,6 +29,18 @@ pub fn judge(
     Err(Error::new(capture.path(), failure))
 }
 
+/// Fails if `losses` [discredit](Loss::discredits) a file, since its counts would be wrong.
+pub fn refuse_wrong_code(capture: &Capture, losses: &[Loss]) -> Result<(), Error> {
+    let Some(Loss { file: Some(file), count, advice, .. }) = losses.iter().find(|it| it.discredits)
+    else {
+        return Ok(());
+    };
+    let times = counted(*count, "time");
+    let cause =
+        format!("contradicts {file} {times}. {advice} To leave it out, name the others with --dso");
+    Err(Error::new(capture.path(), cause))
+}
+
 /// What to say when no instruction was decoded.
 pub fn why_empty(filter: &Filter) -> &'static str {
     match filter.is_empty() {
@@ -35,7 +49,7 @@ pub fn why_empty(filter: &Filter) -> &'static str {
     }
 }
 
-/// The losses in one line.
+/// The losses in one line, if there are any.
 fn summary(gaps: &[Loss]) -> Option<String> {
     let mut causes: Vec<(&str, u64)> = Vec::new();
     for loss in gaps {

@@ -31,7 +31,8 @@ class Image:
 class Loss:
     """All gaps with one cause, in one `file` of code where that applies.
 
-    `source`, `offset` and `address` are those of the first.
+    `source`, `offset` and `address` are those of the first. `discredits` says that `file` is not
+    the code that ran.
     """
 
     cause: str
@@ -44,6 +45,7 @@ class Loss:
     source: str | None = None
     offset: int | None = None
     address: int | None = None
+    discredits: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ mod mishaps;
 mod pack;
 mod recordings;
 mod script;
+mod wrong_code;
 
 use std::fs;
 use std::path::{Path, PathBuf};

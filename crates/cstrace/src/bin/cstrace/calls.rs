@@ -40,6 +40,7 @@ pub fn run(args: &Args, out: &mut (dyn Write + Send)) -> Result<(), Failure> {
     let capture = args.input.open()?;
     let scope = Scope::new(&capture, args.input.decode_options(), args.filters.filter());
     let timeline = Timeline::new(scope, args.by_instructions)?;
+    cstrace::verdict::refuse_wrong_code(&capture, timeline.losses())?;
     let pruning = Pruning {
         shortest: args.min_duration,
         depth: args.depth.map(usize::from),

@@ -127,17 +127,25 @@ impl Sum {
             let empty = counts.binaries().is_empty().then(|| args.filters.why_empty());
             // Among many captures, one that is empty or lossy is named, and the rest still count.
             let is_many = !args.more.is_empty();
+            sum.inputs.add_capture(&capture);
             match verdict::give(&capture, &losses, empty, args.strict || is_many) {
                 Err(failure) if is_many && !args.strict => text::warn(failure),
                 verdict => verdict?,
             }
+            if losses.iter().any(|loss| loss.discredits) {
+                text::warn(format!("{} is left out", path.display()));
+                continue;
+            }
             files.retain(|id, _| for_symbols && !sum.counts.binaries().contains_key(id));
             sum.counts.merge(counts);
-            sum.inputs.add_capture(&capture);
             sum.holders.extend((!files.is_empty()).then_some((capture, files)));
         }
         if sum.counts.binaries().is_empty() {
-            return Err(Error::new(&args.output, "was not written: every capture is empty").into());
+            return Err(Error::new(
+                &args.output,
+                "was not written: every capture is empty or left out",
+            )
+            .into());
         }
         Ok(sum)
     }

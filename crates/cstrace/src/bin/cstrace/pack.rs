@@ -40,5 +40,5 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Result<(), Failure> {
         writeln!(out, "  {}", printable(&original.to_string_lossy()))?;
     }
     out.flush()?;
-    verdict::give(&capture, &check.gaps, None, false)
+    verdict::give_for_copy(&capture, &check.gaps, None)
 }

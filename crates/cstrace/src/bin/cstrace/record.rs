@@ -205,7 +205,7 @@ fn summarize(output: &Path, buildid_dir: Option<PathBuf>) -> Result<(), Failure>
         if check.gaps.is_empty() { "it has no gaps" } else { "`cstrace check` explains its gaps" },
     ));
     let empty = (check.totals.instructions == 0).then(|| why_empty(&Filter::default()));
-    verdict::give(&capture, &check.gaps, empty, false)
+    verdict::give_for_copy(&capture, &check.gaps, empty)
 }
 
 impl Args {

@@ -16,3 +16,14 @@ pub fn give(
     lost.into_iter().for_each(text::warn);
     Ok(())
 }
+
+/// The same for a command that only saves the capture, which wrong code does not spoil.
+pub fn give_for_copy(
+    capture: &Capture,
+    losses: &[Loss],
+    empty: Option<&str>,
+) -> Result<(), Failure> {
+    cstrace::verdict::refuse_wrong_code(capture, losses).unwrap_or_else(text::warn);
+    let excuse = |loss: &Loss| Loss { discredits: false, ..loss.clone() };
+    give(capture, &Vec::from_iter(losses.iter().map(excuse)), empty, false)
+}
