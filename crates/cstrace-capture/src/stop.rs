@@ -42,7 +42,8 @@ impl Stop {
         }
     }
 
-    pub(crate) fn current() -> Option<Self> {
-        CURRENT.with_borrow(Clone::clone)
+    /// That of this thread, or else one that nobody can request.
+    pub(crate) fn current() -> Self {
+        CURRENT.with_borrow(Clone::clone).unwrap_or_default()
     }
 }

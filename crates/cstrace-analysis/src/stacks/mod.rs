@@ -2,7 +2,7 @@
 //!
 //! | Stage | Job |
 //! |---|---|
-//! | `tracker` | on every core: drops the ranges that stay in their function |
+//! | `tracker` | on every core: drops the ranges that stay in their function, and pairs calls with returns |
 //! | `stack` | in order: keeps one thread's frames, through whatever unwinds or interrupts them |
 //! | `part` | on every core: notes where in a segment the thread or the selection can change |
 //! | `walk` | decodes, and puts each thread's moves in order |

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
+use gimli::{
+    BaseAddresses, CieOrFde, CommonInformationEntry, EhFrame, EhFrameOffset, LittleEndian,
+    UnwindSection,
+};
 use object::{Object, ObjectSection};
 
 use crate::symbols::Symbols;
@@ -32,9 +35,15 @@ fn read(file: &object::File<'_>, symbols: &Symbols<'_>) -> Option<Vec<Range<u64>
     frames.set_address_size(if file.is_64() { 8 } else { 4 });
     let bases = BaseAddresses::default().set_eh_frame(section.address());
     let (mut entries, mut functions) = (frames.entries(&bases), Vec::new());
+    // Nearly all functions share their CIE with the one before.
+    let mut latest: Option<CommonInformationEntry<_>> = None;
+    let mut cie = |frames: &EhFrame<_>, bases: &_, offset: EhFrameOffset| match &latest {
+        Some(cie) if cie.offset() == offset.0 => Ok(cie.clone()),
+        _ => frames.cie_from_offset(bases, offset).inspect(|cie| latest = Some(cie.clone())),
+    };
     while let Ok(Some(entry)) = entries.next() {
         if let CieOrFde::Fde(partial) = entry
-            && let Ok(function) = partial.parse(EhFrame::cie_from_offset)
+            && let Ok(function) = partial.parse(&mut cie)
             && let Some(start) = symbols.file_offset(function.initial_address() & !1)
             && function.len() != 0
         {

@@ -1,6 +1,5 @@
 //! Which streams the driver decodes, and in what order.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -46,13 +45,11 @@ pub(super) struct Jobs<'a> {
     capture: &'a Capture,
     course: Course<'a>,
     segment_bytes: usize,
-    stop: Option<Stop>,
+    stop: Stop,
     /// Byte vectors that any worker is done with.
     spare: Vec<Vec<u8>>,
     /// Without a guide.
     feed: Feed<'a>,
-    /// What the feed gave beyond a job. All the streams of a buffer end at once.
-    surplus: VecDeque<Segment>,
     /// With one: for each stream that has not ended, in the buffers that are open.
     supplies: FxHashMap<Stream, Arc<Mutex<Supply<'a, Segment>>>>,
 }
@@ -61,16 +58,7 @@ impl<'a> Jobs<'a> {
     pub fn new(capture: &'a Capture, course: Course<'a>, segment_bytes: usize) -> Self {
         let feed = Feed::new(capture, 0..capture.buffers.len(), segment_bytes);
         let (stop, spare, supplies) = (Stop::current(), Vec::new(), FxHashMap::default());
-        Self {
-            capture,
-            course,
-            segment_bytes,
-            stop,
-            spare,
-            feed,
-            surplus: VecDeque::new(),
-            supplies,
-        }
+        Self { capture, course, segment_bytes, stop, spare, feed, supplies }
     }
 
     /// The next segments. Empty at the end.
@@ -84,23 +72,15 @@ impl<'a> Jobs<'a> {
         if let Some(guide) = self.course.guide {
             return self.next_guided(guide);
         }
-        while self.surplus.is_empty() {
+        loop {
             let mut job = self.feed.next_job(&mut self.spare)?;
-            if job.is_empty() {
-                break;
-            }
+            let has_ended = job.is_empty();
             let unwanted = job.extract_if(.., |segment| !(self.course.is_wanted)(segment.stream));
             self.spare.extend(unwanted.map(|segment| segment.bytes));
-            self.surplus = job.into();
+            if has_ended || !job.is_empty() {
+                return Ok(job);
+            }
         }
-        let mut weight = 0;
-        let fitting = self.surplus.iter().take_while(|segment| {
-            let has_room = weight < self.segment_bytes;
-            weight += segment.job_weight();
-            has_room
-        });
-        let count = fitting.count();
-        Ok(self.surplus.drain(..count).collect())
     }
 
     pub fn take_undecoded(&mut self) -> Undecoded {
@@ -112,7 +92,7 @@ impl<'a> Jobs<'a> {
         while weight < self.segment_bytes
             && let Some(position) = guide.next()
         {
-            self.stop.as_ref().map_or(Ok(()), |stop| stop.check(self.capture.path()))?;
+            self.stop.check(self.capture.path())?;
             let stream = guide.streams()[position];
             let mut supply = self
                 .supplies

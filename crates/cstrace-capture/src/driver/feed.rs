@@ -1,5 +1,6 @@
 //! Reads the buffers in order, removes frames, and cuts each stream into segments.
 
+use std::collections::VecDeque;
 use std::mem::{replace, swap, take};
 use std::ops::Range;
 
@@ -26,7 +27,7 @@ pub(super) struct Feed<'a> {
     deformatter: Option<Deformatter>,
     piece: Vec<u8>,
     router: Router<'a>,
-    stop: Option<Stop>,
+    stop: Stop,
 }
 
 impl<'a> Feed<'a> {
@@ -39,8 +40,8 @@ impl<'a> Feed<'a> {
             open: Vec::new(),
             loss: None,
             is_written: false,
-            job: Vec::new(),
-            job_weight: 0,
+            ready: VecDeque::new(),
+            ready_weight: 0,
             spare: Vec::new(),
             undecoded: Undecoded::default(),
         };
@@ -54,13 +55,11 @@ impl<'a> Feed<'a> {
             self.router.capture.verify_images()?;
         }
         swap(&mut self.router.spare, spare);
-        while self.router.job_weight < self.router.segment_bytes && self.router.buffer.0 < self.end
-        {
+        while self.router.buffer.0 < self.end && !self.router.has_job() {
             self.read()?;
         }
         swap(&mut self.router.spare, spare);
-        self.router.job_weight = 0;
-        Ok(take(&mut self.router.job))
+        Ok(self.router.take_job())
     }
 
     /// Drops what the current buffer has of `source`, if that has appeared.
@@ -81,7 +80,7 @@ impl<'a> Feed<'a> {
 
     fn read(&mut self) -> Result<()> {
         let router = &mut self.router;
-        self.stop.as_ref().map_or(Ok(()), |stop| stop.check(router.capture.path()))?;
+        self.stop.check(router.capture.path())?;
         let buffer = router.capture.buffer(router.buffer);
         if self.offset == 0 {
             self.deformatter = router.capture.deformatter(buffer);
@@ -135,8 +134,9 @@ struct Router<'a> {
     loss: Option<Cause>,
     /// Whether the bytes with no ID since the last loss were more than zeros.
     is_written: bool,
-    job: Vec<Segment>,
-    job_weight: usize,
+    /// Segments that no job has taken yet. All the streams of a buffer end at once.
+    ready: VecDeque<Segment>,
+    ready_weight: usize,
     spare: Vec<Vec<u8>>,
     undecoded: Undecoded,
 }
@@ -184,12 +184,11 @@ impl Router<'_> {
         }
     }
 
-    /// Makes a job of whatever has arrived.
+    /// Makes segments of whatever has arrived.
     fn cut_all(&mut self) {
         for at in 0..self.open.len() {
             if self.open[at].weight() != 0 {
                 self.cut(at);
-                self.job_weight = self.job_weight.max(self.segment_bytes);
             }
         }
     }
@@ -202,8 +201,25 @@ impl Router<'_> {
     }
 
     fn submit(&mut self, segment: Segment) {
-        self.job_weight += segment.job_weight();
-        self.job.push(segment);
+        self.ready_weight += segment.job_weight();
+        self.ready.push_back(segment);
+    }
+
+    /// Live trace does not wait for a job to fill.
+    fn has_job(&self) -> bool {
+        let is_live = self.capture.buffer(self.buffer).live.is_some();
+        self.ready_weight >= if is_live { 1 } else { self.segment_bytes }
+    }
+
+    fn take_job(&mut self) -> Vec<Segment> {
+        let (mut job, before) = (Vec::new(), self.ready_weight);
+        while before - self.ready_weight < self.segment_bytes
+            && let Some(segment) = self.ready.pop_front()
+        {
+            self.ready_weight -= segment.job_weight();
+            job.push(segment);
+        }
+        job
     }
 
     fn mark(&mut self, at: usize, mark: Mark) {

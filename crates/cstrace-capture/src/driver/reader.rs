@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
         count: usize,
         task: impl Fn(&mut Self, usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let (next, stop) = (AtomicUsize::new(0), Stop::current().unwrap_or_default());
+        let (next, stop) = (AtomicUsize::new(0), Stop::current());
         let work = || {
             let mut reader = Self::new(capture, options);
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

@@ -105,6 +105,7 @@ impl Track<'_> {
         has_return_stack: bool,
         run: impl FnOnce(&mut Track<'_>) -> R,
     ) -> R {
+        debug_assert_eq!(has_return_stack, self.has_return_stack);
         let mut copy = Track {
             graph: &mut *self.graph,
             counters: &mut *self.counters,

@@ -94,7 +94,7 @@ impl Speculation {
     /// Whether a new P0 element would go straight through.
     #[inline]
     pub fn is_transparent(&self) -> bool {
-        self.depth.most == 0 && self.queue.len() == 0
+        self.depth.most == 0 && self.queue.is_empty()
     }
 
     pub fn is_speculating(&self) -> bool {

@@ -72,6 +72,11 @@ impl Queue {
     }
 
     #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.first == self.end
+    }
+
+    #[inline(always)]
     pub fn element(&self, content: Content) -> Option<Element> {
         match content {
             Content::Atoms(pattern) => Some(Element::Atoms(pattern.atoms())),
@@ -144,7 +149,7 @@ impl Queue {
     #[inline(always)]
     pub fn take(&mut self, count: usize) {
         self.first += count;
-        if self.first == self.end {
+        if self.is_empty() {
             (self.first, self.end) = (0, 0);
             self.others.clear();
         }
