@@ -44,12 +44,9 @@ impl Decoder {
             if self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink) {
                 continue;
             }
-            let is_scattered = cache.is_scattered();
-            if !self.interpreter.gather(&mut self.parser, &mut input, is_scattered) {
+            if !self.interpreter.gather(&mut self.parser, &mut input, cache.next_targets()) {
                 let Some(parsed) = self.parser.next(&mut input) else { break };
                 self.interpreter.packet(parsed.offset, parsed.packet);
-            } else if is_scattered {
-                self.interpreter.fetch(cache);
             }
         }
         self.offset = input.offset;

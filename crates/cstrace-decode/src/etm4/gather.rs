@@ -3,25 +3,27 @@
 use super::grammar::{self, History};
 use super::speculation::{Owners, Speculation, Tail};
 use super::{Input, Interpreter, Packet, Parser};
+use crate::Pc;
 use crate::aligned::Reader;
 use crate::parse::{Window, window};
 
 impl Interpreter {
-    /// Takes a batch of sound packets. Returns whether there was one.
+    /// Takes a batch of sound packets. Returns whether there was one. If there is a place for
+    /// `targets`, atoms wait in the queue too, and plain addresses are also put there.
     pub(super) fn gather(
         &mut self,
         parser: &mut Parser,
         input: &mut Input<'_>,
-        is_scattered: bool,
+        mut targets: Option<&mut Vec<Pc>>,
     ) -> bool {
         let Some((config, history)) = parser.0.at_header() else { return false };
         let (start, (mut room, wants_atoms)) = (input.offset, self.appetite());
-        let wants_atoms = wants_atoms || is_scattered;
+        let wants_atoms = wants_atoms || targets.is_some();
         let mut owners = None;
         while room != 0 {
             if wants_atoms && let Some(speculation) = self.tail_end() {
-                let added =
-                    gather_tail(speculation, owners.get_or_insert_default(), history, input);
+                let (owners, targets) = (owners.get_or_insert_default(), targets.as_deref_mut());
+                let added = gather_tail(speculation, owners, history, input, targets);
                 room = room.saturating_sub(added).max(1);
             }
             let (Some(window), offset) = (window(input.bytes, 0), input.offset) else { break };
@@ -57,13 +59,15 @@ fn gather_tail(
     owners: &mut Owners,
     history: &mut History,
     input: &mut Input<'_>,
+    mut targets: Option<&mut Vec<Pc>>,
 ) -> usize {
     let Input { mut bytes, offset } = *input;
     let end = offset + bytes.len() as u64;
     let added = speculation.add_tail(owners, |tail| {
         while let Some(window) = window(bytes, 0)
             && tail.has_room()
-            && let Some(len) = add_packet(tail, history, end - bytes.len() as u64, window)
+            && let Some(len) =
+                add_packet(tail, history, end - bytes.len() as u64, window, &mut targets)
         {
             // None of these packets is that long, and saying so saves a bounds check.
             bytes = &bytes[len % 16..];
@@ -80,6 +84,7 @@ fn add_packet(
     history: &mut History,
     offset: u64,
     window: &Window,
+    targets: &mut Option<&mut Vec<Pc>>,
 ) -> Option<usize> {
     let mut reader = Reader::new(window);
     if let Some(pattern) = grammar::atoms(window[0]) {
@@ -95,7 +100,9 @@ fn add_packet(
         }
     } else {
         // Nothing here waits for the address, so its layout is not worth a branch.
-        tail.address(offset, history.take_address(window[0] ^ 0x90, &mut reader)?);
+        let pc = history.take_address(window[0] ^ 0x90, &mut reader)?;
+        tail.address(offset, pc);
+        targets.iter_mut().for_each(|targets| targets.push(pc));
     }
     Some(reader.len)
 }

@@ -14,7 +14,7 @@ use crate::{
 const TAIL_CHAIN: u64 = 0xffff_fffe;
 
 /// Enough packets to spread the cost of starting a track, and few enough to stay in cache.
-const BATCH: usize = 192;
+const BATCH: usize = 640;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -217,20 +217,6 @@ impl Interpreter {
     #[inline]
     fn is_idle(&self) -> bool {
         self.phase == Phase::Running && self.incomplete.is_none()
-    }
-
-    /// Fetches the code of the addresses that are certain, ahead of [`Self::drain_quickly`].
-    #[inline(never)]
-    pub(super) fn fetch(&mut self, cache: &mut BlockCache<dyn Memory + '_>) {
-        self.speculation.settle();
-        let (mut targets, mut len) = ([0; 256], 0u8);
-        for entry in self.speculation.settled().0 {
-            if let Content::Address(pc) = entry.content {
-                targets[usize::from(len)] = pc.0;
-                len = len.saturating_add(1);
-            }
-        }
-        self.flow.fetch(cache, &mut targets[..len.into()]);
     }
 
     fn await_sync(&mut self) {

@@ -110,12 +110,15 @@ fn replay<S: Sink, const RETURN_STACK: bool>(
 pub(super) fn replay_settled<S: Sink>(
     track: &mut Track<'_>,
     speculation: &mut Speculation,
-    by_edges: bool,
+    is_scattered: bool,
     sink: &mut S,
 ) {
+    if is_scattered {
+        track.start_fetching();
+    }
     loop {
         let (entries, others) = speculation.settled();
-        let by_strides = sink.takes_summaries() && !by_edges;
+        let by_strides = sink.takes_summaries() && !is_scattered;
         let taken = match (track.has_return_stack(), by_strides) {
             (true, true) => replay_entries::<S, true, true>(track, entries, others, sink),
             (false, true) => replay_entries::<S, false, true>(track, entries, others, sink),
@@ -161,6 +164,9 @@ fn replay_entries<S: Sink, const RETURN_STACK: bool, const STRIDES: bool>(
                     break;
                 }
             } else if let Content::Address(pc) = *content {
+                if !STRIDES {
+                    track.fetch();
+                }
                 if !track.arrive(pc, sink) {
                     break;
                 }

@@ -3,12 +3,11 @@
 //! Each edge that is missing costs a trip through the walker. Once the graph has outgrown the
 //! host's caches, such a trip costs more than reading blocks that may never run.
 
-use std::hint::black_box;
-
 use super::block::{Block, Stop};
 use super::cache::{Graph, Node};
+use super::prefetch::prefetch;
 use super::waypoint::Effect;
-use super::{BlockCache, Scope};
+use super::{BlockCache, Pc, Scope};
 use crate::Memory;
 use crate::isa::Condition;
 
@@ -31,8 +30,10 @@ impl BlockCache<dyn Memory + '_> {
         let mut block = graph.blocks[first.index()];
         let (start, mut furthest) = (block.end, 0);
         let code = self.memory.code(scope.view, start);
-        // These loads overlap, where reading would wait for each line in turn.
-        black_box(code.bytes.iter().step_by(64).take(LINES).fold(0, |any, byte| any | byte));
+        for ahead in (0..LINES).map(|line| 64 * line) {
+            prefetch(code.bytes, ahead);
+            chart.atlas.prefetch(Pc(start.wrapping_add(ahead as u64)));
+        }
         // The last is the one after those that are new, if that is known.
         let (mut nodes, mut len) = ([Node::NONE; MOST_BLOCKS + 1], 1);
         nodes[0] = first;

@@ -3,16 +3,18 @@
 //! Only new code needs it, and that asks for neighbours one after another. So neighbours have
 //! slots near each other, and a slot has no more than a node and a few bits of its address.
 
-use super::Pc;
 use super::block::Block;
 use super::cache::Node;
+use super::prefetch::prefetch;
+use super::{GOLDEN_RATIO, Pc};
 
 const NODE_BITS: u32 = 22;
 
 /// An open-addressed table, at most half full. A free slot is zero.
 pub(super) struct Atlas {
     slots: Vec<u32>,
-    len: usize,
+    /// In the order of their blocks, which is the quickest to move them in.
+    nodes: Vec<Node>,
 }
 
 /// Where a block that an [`Atlas`] lacks would go.
@@ -23,7 +25,7 @@ pub(super) struct Vacancy {
 
 impl Default for Atlas {
     fn default() -> Self {
-        Self { slots: vec![0; 64], len: 0 }
+        Self { slots: vec![0; 64], nodes: Vec::new() }
     }
 }
 
@@ -34,11 +36,13 @@ impl Atlas {
     }
 
     #[inline(always)]
+    pub fn prefetch(&self, pc: Pc) {
+        prefetch(&self.slots, home(pc).0 & (self.slots.len() - 1));
+    }
+
+    #[inline(always)]
     fn probe(&self, pc: Pc, is_it: impl Fn(Node) -> bool) -> Result<Node, Vacancy> {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        let region = (pc.0 >> 8).wrapping_mul(GOLDEN_RATIO);
-        let tag = ((region >> 30 ^ pc.0 >> 1) as u32) << NODE_BITS;
-        let (mut slot, mut step) = ((region >> 40) as usize + usize::from(pc.0 as u8 >> 2), 0);
+        let ((mut slot, tag), mut step) = (home(pc), 0);
         loop {
             // Growing steps soon leave a region in which every instruction starts a block.
             (slot, step) = ((slot + step) & (self.slots.len() - 1), step + 1);
@@ -55,21 +59,27 @@ impl Atlas {
     #[inline]
     pub fn fill(&mut self, Vacancy { slot, tag }: Vacancy, node: Node, blocks: &[Block]) {
         self.slots[slot] = tag | node.0;
-        self.len += 1;
-        if 2 * self.len > self.slots.len() {
+        self.nodes.push(node);
+        if 2 * self.nodes.len() > self.slots.len() {
             self.grow(blocks);
         }
     }
 
     #[cold]
     fn grow(&mut self, blocks: &[Block]) {
-        let larger = vec![0; 4 * self.slots.len()];
-        let mut nodes = std::mem::replace(&mut self.slots, larger);
-        nodes.retain(|&found| found != 0);
-        for node in nodes.into_iter().map(|found| found % (1 << NODE_BITS)) {
-            if let Err(Vacancy { slot, tag }) = self.probe(blocks[node as usize].pc(), |_| false) {
-                self.slots[slot] = tag | node;
+        self.slots = vec![0; 4 * self.slots.len()];
+        for &node in &self.nodes {
+            if let Err(Vacancy { slot, tag }) = self.probe(blocks[node.index()].pc(), |_| false) {
+                self.slots[slot] = tag | node.0;
             }
         }
     }
+}
+
+/// The first slot to try, before it wraps, and the bits above the node.
+#[inline(always)]
+fn home(pc: Pc) -> (usize, u32) {
+    let region = (pc.0 >> 8).wrapping_mul(GOLDEN_RATIO);
+    let tag = ((region >> 30 ^ pc.0 >> 1) as u32) << NODE_BITS;
+    ((region >> 40) as usize + usize::from(pc.0 as u8 >> 2), tag)
 }

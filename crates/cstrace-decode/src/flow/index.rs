@@ -6,8 +6,9 @@
 
 use std::hint::select_unpredictable;
 
-use super::Pc;
 use super::cache::Node;
+use super::prefetch::prefetch;
+use super::{GOLDEN_RATIO, Pc};
 
 /// Two slots. A free one has [`Node::NONE`].
 #[derive(Clone, Copy, Default)]
@@ -30,7 +31,6 @@ pub(super) struct Finder<'a>(&'a [Bucket]);
 impl Finder<'_> {
     #[inline(always)]
     fn home(self, pc: Pc) -> usize {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         (pc.0.wrapping_mul(GOLDEN_RATIO) >> 40) as usize & self.0.len().wrapping_sub(1)
     }
 
@@ -42,6 +42,11 @@ impl Finder<'_> {
             Node::NONE => self.probe(pc).ok(),
             node => Some(node),
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, pc: Pc) {
+        prefetch(self.0, self.home(pc));
     }
 
     /// The node at `pc`, or else the bucket and slot that have room for it.

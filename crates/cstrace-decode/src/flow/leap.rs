@@ -5,6 +5,7 @@
 
 use std::hint::select_unpredictable;
 
+use super::GOLDEN_RATIO;
 use super::cache::Node;
 use super::stride::pack;
 use crate::{Event, Sink, Summary};
@@ -50,7 +51,6 @@ pub(super) struct Leaps {
 impl Leaps {
     #[inline(always)]
     fn home(&self, start: Node, key: u64) -> usize {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
         let mixed = (key ^ key >> 29 ^ u64::from(start.0) << 20).wrapping_mul(GOLDEN_RATIO);
         (mixed >> 46) as usize & self.buckets.len().wrapping_sub(1)
     }

@@ -15,6 +15,7 @@ mod element;
 mod index;
 mod leap;
 mod pattern;
+mod prefetch;
 mod return_stack;
 mod scatter;
 mod step;
@@ -40,6 +41,9 @@ pub(crate) use walker::Walker;
 use crate::{Checks, Context, Event, Exception, Gap, Policy, View};
 use return_stack::ReturnStack;
 use transfers::Transfers;
+
+/// Multiplying by it spreads any key over the upper bits of a word.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// What the walker must know of a trace unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

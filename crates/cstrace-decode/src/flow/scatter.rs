@@ -1,17 +1,20 @@
 //! Execution that ranges over more code than the host's caches hold.
 //!
 //! A track would wait for memory at every indirect branch, one after another. But the trace has
-//! all their targets, so a batch of them can be fetched at once, ahead of the track.
+//! all their targets, so what a track needs at each can be fetched while it takes those before.
 
-use std::hint::black_box;
-
-use super::cache::Node;
-use super::{BlockCache, Flow, Pc};
+use super::cache::Edge;
+use super::index::Finder;
+use super::prefetch::prefetch;
+use super::{BlockCache, Pc};
 
 /// It is scattered after so many stops at nodes that are too late to have strides, unless there
 /// was a run of this many bytes between them.
 const STOPS: u32 = 16;
 const LONG_RUN: u64 = 64;
+
+/// A target's edges are fetched this many targets ahead, and its place in the index twice as many.
+const LEAD: usize = 6;
 
 /// The edges after a target are likely to be those of its function, and lie in so many cache lines.
 const LINES: usize = 5;
@@ -20,6 +23,9 @@ const NODES_PER_LINE: usize = 4;
 #[derive(Default)]
 pub(super) struct Scatter {
     stops: u32,
+    /// The addresses of a batch, and how many of them have been fetched from the index.
+    targets: Vec<Pc>,
+    fetched: usize,
 }
 
 impl Scatter {
@@ -29,33 +35,44 @@ impl Scatter {
         self.stops = STOPS.min(earlier + u32::from(has_stopped));
         self.stops == STOPS
     }
+
+    /// Gets its lead, at the start of a batch.
+    pub fn start(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
+        while self.fetched < 2 * LEAD && !self.targets.is_empty() {
+            self.advance(index, edges);
+        }
+    }
+
+    /// Keeps its lead, as a track takes one target.
+    #[inline(always)]
+    pub fn advance(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
+        if let Some(&pc) = self.targets.get(self.fetched) {
+            index.prefetch(pc);
+        }
+        if let Some(&pc) = self.targets.get(self.fetched.wrapping_sub(LEAD))
+            && let Some(node) = index.get(pc)
+        {
+            (0..LINES).for_each(|line| prefetch(edges, node.index() + line * NODES_PER_LINE));
+        }
+        self.fetched += 1;
+    }
 }
 
 impl<M: ?Sized> BlockCache<M> {
-    /// Whether decoding is quicker in batches that are fetched first, and go edge by edge.
+    /// Whether decoding is quicker in batches that are fetched ahead, and go edge by edge.
     #[inline(always)]
     pub(crate) fn is_scattered(&self) -> bool {
         self.graph.scatter.stops == STOPS
     }
-}
 
-impl Flow {
-    /// Brings what a track will need at `targets` into the host's cache.
-    pub fn fetch<M: ?Sized>(&self, cache: &mut BlockCache<M>, targets: &mut [u64]) {
-        let scope = self.context.map(|context| self.scope(&context));
-        let Some(chart) = scope.and_then(|scope| cache.directory.get(scope.key)) else { return };
-        // No load in either loop waits for another.
-        let index = chart.index.finder();
-        for target in &mut *targets {
-            *target = index.get(Pc(*target)).unwrap_or(Node::NONE).0.into();
-        }
-        let (edges, mut any) = (&cache.graph.edges[..], Node::NONE.0);
-        for &node in &*targets {
-            for line in 0..LINES {
-                let edges = edges.get(node as usize + line * NODES_PER_LINE);
-                any |= edges.map_or(0, |[edge, _]| edge.next.0);
-            }
-        }
-        black_box(any);
+    /// If so, a place for the addresses of the next batch.
+    #[inline(always)]
+    pub(crate) fn next_targets(&mut self) -> Option<&mut Vec<Pc>> {
+        self.is_scattered().then(|| {
+            let scatter = &mut self.graph.scatter;
+            scatter.targets.clear();
+            scatter.fetched = 0;
+            &mut scatter.targets
+        })
     }
 }

@@ -97,6 +97,17 @@ impl Track<'_> {
         self.graph.scatter.note(bytes, is_stuck && !self.node.can_have_strides())
     }
 
+    /// Starts to fetch the code of the cache's [next targets](BlockCache::next_targets).
+    pub fn start_fetching(&mut self) {
+        self.graph.scatter.start(self.index, &self.graph.edges);
+    }
+
+    /// Goes on fetching, as it takes one of them.
+    #[inline(always)]
+    pub fn fetch(&mut self) {
+        self.graph.scatter.advance(self.index, &self.graph.edges);
+    }
+
     /// Lets `run` advance a copy, which the compiler can keep in registers. A loop runs faster
     /// still if `has_return_stack` is a constant.
     #[inline(always)]

@@ -48,7 +48,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("system-calls", &path.with_system_calls(300), Config { context_id: true, ..PLAIN }, 1)?;
     write("filtered", &path.with_filter(300), PLAIN, 1)?;
     write("64-sources", &path, PLAIN, 64)?;
-    write("million-blocks", &Path::million_blocks(), PLAIN, 1)?;
+    write("million-blocks", &Path::million_blocks(false), PLAIN, 1)?;
+    write("million-skewed", &Path::million_blocks(true), PLAIN, 1)?;
     write("deep-recursion", &Path::recursion(10_000), RETURN_STACK, 1)?;
     Ok(())
 }

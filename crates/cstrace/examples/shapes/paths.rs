@@ -61,8 +61,9 @@ impl Path {
         Ok(Self { code: code.collect(), steps: retrace(&ranges) })
     }
 
-    /// A million blocks, in functions of 16 that a dispatcher calls in no order.
-    pub fn million_blocks() -> Self {
+    /// A million blocks, in functions of 16 that a dispatcher calls in no order. They are equally
+    /// likely, or `skewed` as in real programs: the nth likeliest has 1/n of the first one's calls.
+    pub fn million_blocks(skewed: bool) -> Self {
         const FUNCTIONS: u64 = 1 << 16;
         let noise = |seed: u64| (seed ^ seed >> 7).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40;
         let label = |function: u64, block: u64| format!("{function}.{block}");
@@ -84,7 +85,10 @@ impl Path {
         let [dispatch, call, again] = ["dispatch", "call", "again"].map(|name| program.at(name));
         let mut run = Run::new(dispatch);
         while run.steps.len() < 4 * RANGES {
-            let blocks = &places[(noise(run.steps.len() as u64) % FUNCTIONS * 16) as usize..][..16];
+            let any = noise(run.steps.len() as u64) % FUNCTIONS;
+            let rank = (FUNCTIONS as f64).powf(any as f64 / FUNCTIONS as f64) as u64;
+            let function = if skewed { rank * 40_503 % FUNCTIONS } else { any };
+            let blocks = &places[function as usize * 16..][..16];
             run.branch(call, WaypointKind::Indirect, true, Some(blocks[0].0));
             let mut at = 0;
             while at < 15 {
