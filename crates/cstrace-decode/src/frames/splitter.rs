@@ -68,7 +68,9 @@ impl Splitter {
             run[len..][..FRAME].copy_from_slice(&data);
             if ids != 0 {
                 let Some(at) = restated(frame, ids, self.id) else { break };
-                run.copy_within(len + at + 1..len + at + 1 + FRAME, len + at);
+                let (data, before) = (u128::from_le_bytes(data), (1 << (8 * at)) - 1);
+                let closed = data & before | data >> 8 & !before;
+                run[len..][..FRAME].copy_from_slice(&closed.to_le_bytes());
                 len += FRAME - 2;
             } else {
                 len += FRAME - 1;
