@@ -10,7 +10,33 @@ pub(crate) const LONGEST: usize = CHUNK * CHUNKS;
 pub(super) const CHUNK: usize = 64;
 const CHUNKS: usize = 137;
 
+/// Evaluates an expression with AVX2 if the processor has it. The code is the same either way.
+macro_rules! widely {
+    ($work:expr) => {
+        with_widest_vectors(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn with_widest_vectors<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if std::is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(work) };
+    }
+    work()
+}
+
 /// Room for a trail.
+#[repr(align(64))]
 pub struct Room {
     pub(super) steps: [u16; LONGEST],
     low_bytes: [[u8; CHUNK]; CHUNKS],
@@ -38,6 +64,11 @@ pub(crate) struct Trail<'a> {
 impl<'a> Trail<'a> {
     /// The first `len` steps in `room`, up to the last before any [`STOP`] that has no bit of `state`.
     pub(super) fn new(room: &'a mut Room, len: usize, state: u16) -> Self {
+        widely!(Self::gather(room, len, state))
+    }
+
+    #[inline(always)]
+    fn gather(room: &'a mut Room, len: usize, state: u16) -> Self {
         let Room { steps, low_bytes } = room;
         let (mut marks_by_chunk, mut sound) = ([0; CHUNKS], len);
         let chunks = steps[..len].as_chunks::<CHUNK>().0.iter().zip(low_bytes.iter_mut());
@@ -70,14 +101,14 @@ impl<'a> Trail<'a> {
             return 0;
         }
         // Those that have none are an instruction cheaper to count.
-        let unmarked = column_sums(self.low_bytes, |marks| (marks & MARKS as u8 == 0).into());
+        let unmarked = widely!(column_sums(self.low_bytes, |it| (it & MARKS as u8 == 0).into()));
         (CHUNK * self.low_bytes.len()) as u32 - unmarked
     }
 
     /// The sum of the small numbers in the bits of `FIELD`, which lie in the low byte.
     #[inline(never)]
     pub fn sum<const FIELD: u16>(&self) -> u32 {
-        let sum = |chunks| column_sums(chunks, |marks| marks & FIELD as u8);
+        let sum = |chunks| widely!(column_sums(chunks, |marks| marks & FIELD as u8));
         let fitting = usize::from(u8::MAX / FIELD as u8);
         self.low_bytes.chunks(fitting).map(sum).sum::<u32>() >> FIELD.trailing_zeros()
     }
@@ -91,7 +122,7 @@ impl<'a> Trail<'a> {
                 self.marks_by_chunk[..end].iter().rposition(|it| it & field > rank)
         {
             let chunk = &self.chunks[number];
-            let highest = chunk.iter().fold(0, |most: u16, step| most.max(step & field));
+            let highest = widely!(chunk.iter().fold(0, |most: u16, step| most.max(step & field)));
             let mut steps = chunk.iter();
             while rank < highest
                 && let Some(at) = steps.rposition(|step| step & field > rank)
