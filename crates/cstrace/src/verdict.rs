@@ -4,6 +4,8 @@ use crate::analysis::ordered::Filter;
 use crate::analysis::{Loss, counted, grouped};
 use crate::{Capture, Error};
 
+const FILTERED: &str = "no execution passes the filters";
+
 /// Gives `losses` in one line, if there are any. That is a failure under `strict`, and so is an
 /// `empty` result, which comes with the reason to give if there is no other, and so is
 /// [wrong code](refuse_wrong_code).
@@ -16,8 +18,12 @@ pub fn judge(
     capture.verify_images()?;
     refuse_wrong_code(capture, losses)?;
     let failure = match (summary(losses), empty) {
-        (Some(lost), Some(_)) => {
-            format!("nothing was decoded: {lost}. {}", losses[0].advice).trim_end().to_owned()
+        (Some(lost), Some(reason)) => {
+            let lead = match reason {
+                FILTERED => format!("{FILTERED}, but some can lie in"),
+                _ => "nothing was decoded:".to_owned(),
+            };
+            format!("{lead} {lost}. {}", losses[0].advice).trim_end().to_owned()
         }
         (None, _) if capture.trace_bytes() == 0 => {
             "holds no trace: its buffers are empty".to_owned()
@@ -45,7 +51,7 @@ pub fn refuse_wrong_code(capture: &Capture, losses: &[Loss]) -> Result<(), Error
 pub fn why_empty(filter: &Filter) -> &'static str {
     match filter.is_empty() {
         true => "its trace reports no execution",
-        false => "no execution passes the filters",
+        false => FILTERED,
     }
 }
 

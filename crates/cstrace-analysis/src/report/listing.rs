@@ -56,10 +56,15 @@ struct Row {
     line: Option<(usize, u32)>,
 }
 
+/// Whether `path` has the name of a file that a page can quote.
+pub fn is_source(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    SOURCE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 /// The text of `line`, if it may be quoted.
 pub(super) fn quote(sources: Option<&Sources>, line: &Line) -> Option<String> {
-    let extension = Path::new(&*line.file).extension()?.to_str()?.to_ascii_lowercase();
-    let text = sources.filter(|_| SOURCE_EXTENSIONS.contains(&&*extension))?.text(line)?;
+    let text = sources.filter(|_| is_source(Path::new(&*line.file)))?.text(line)?;
     Some(printable(&text.chars().take(400).collect::<String>().replace('\t', "    ")).into_owned())
 }
 

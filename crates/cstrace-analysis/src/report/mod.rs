@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::stacks::{Profile, Routine, Scope};
 use crate::symbols::Line;
 use code::{Code, Ran};
+pub use listing::is_source;
 pub use page::{PageOptions, Written};
 
 /// What the counts of a report are of.

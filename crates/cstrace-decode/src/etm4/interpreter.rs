@@ -127,7 +127,12 @@ impl Interpreter {
     ) -> bool {
         self.speculation.settle();
         while !sink.is_full() {
-            if let [Entry { content: Content::Atoms(_), .. }, _, ..] = self.speculation.settled().0
+            if self.flow.is_lost() {
+                let is_atoms = |entry: &&Entry| matches!(entry.content, Content::Atoms(_));
+                let atoms = self.speculation.settled().0.iter().take_while(is_atoms).count();
+                self.speculation.pop(atoms);
+            } else if let [Entry { content: Content::Atoms(_), .. }, _, ..] =
+                self.speculation.settled().0
                 && !self.flow.is_in_gap()
             {
                 let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());

@@ -150,6 +150,12 @@ impl Flow {
         self.gap.is_some()
     }
 
+    /// Whether it has lost its way, and only an address or the like can change anything.
+    #[inline]
+    pub fn is_lost(&self) -> bool {
+        self.is_in_gap() && self.position == Position::Unknown && self.exception.is_none()
+    }
+
     #[inline]
     fn scope(&self, context: &Context) -> Scope {
         let (view, aarch64) = (self.view, context.aarch64);

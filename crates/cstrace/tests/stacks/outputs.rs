@@ -83,10 +83,24 @@ fn names_cannot_act_on_a_terminal_or_split_a_stack() {
 #[test]
 fn a_page_never_replaces_an_input() {
     let story = Story::new(">f <main");
-    let before = fs::read(story.0.path().join("program")).unwrap();
-    let refused = cstrace(story.0.path(), "report trace --elf program --html program").output();
-    assert_eq!(refused.unwrap().status.code(), Some(1));
-    assert_eq!(fs::read(story.0.path().join("program")).unwrap(), before);
+    fs::write(story.0.path().join("main.c"), "int main;").unwrap();
+    for name in ["program", "main.c"] {
+        let before = fs::read(story.0.path().join(name)).unwrap();
+        let words = format!("report trace --elf program --html {name}");
+        assert_eq!(cstrace(story.0.path(), &words).output().unwrap().status.code(), Some(1));
+        assert_eq!(fs::read(story.0.path().join(name)).unwrap(), before);
+    }
+}
+
+#[test]
+fn a_filter_that_selects_nothing_is_named_even_if_there_are_gaps() {
+    let story = Story::new("@1 on:main >f lost on:g.pad <main");
+    let ran = cstrace(story.0.path(), "report trace --elf program --tid 5").output().unwrap();
+    let error = String::from_utf8(ran.stderr).unwrap();
+    assert!(
+        error.contains("passes the filters, but some can lie in 1 gap (1 overflow)"),
+        "{error}"
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use cstrace::analysis::report::{PageOptions, Report, Unit};
+use cstrace::analysis::report::{PageOptions, Report, Unit, is_source};
 use cstrace::analysis::stacks::{FunctionCost, Profile, Routine, Scope};
 use cstrace::analysis::symbols::Line;
 use cstrace::output::Inputs;
@@ -60,7 +60,11 @@ pub fn run(args: &Args, out: &mut dyn Write) -> Result<(), Failure> {
         write(&report, args, out)?;
         return Ok(capture.verify_images()?);
     };
-    output::write(path, &Inputs::of(&capture), out, |out| {
+    let mut inputs = Inputs::of(&capture);
+    if is_source(path) {
+        inputs.add(path);
+    }
+    output::write(path, &inputs, out, |out| {
         let written = report.write_page(PageOptions { quotes_source: !args.no_source }, out)?;
         capture.verify_images()?;
         if written.source_files != 0 {
