@@ -1,5 +1,7 @@
 //! Reads the fields of a packet.
 
+use std::hint::select_unpredictable;
+
 use crate::parse::{WINDOW, Window};
 
 /// A position in a window.
@@ -50,6 +52,18 @@ impl<'a> Reader<'a> {
         }
         self.overlong = true;
         value
+    }
+
+    /// [`Self::number`] if there `is_one`, and else zero. It has no branch for a small number.
+    #[inline(always)]
+    pub fn number_if(&mut self, is_one: bool, bytes: u32) -> u32 {
+        match select_unpredictable(is_one, self.window[self.len % WINDOW], 0) {
+            0x80.. => self.number(bytes),
+            small => {
+                self.len += usize::from(is_one);
+                small.into()
+            }
+        }
     }
 
     /// Whether every number ended where it must.

@@ -270,13 +270,13 @@ fn extension(reader: &mut Reader<'_>) -> Packet {
 /// Reads a Commit, Cancel or Mispredict packet. `None` for any other header.
 #[inline(always)]
 pub(super) fn resolution(header: u8, reader: &mut Reader<'_>) -> Option<Packet> {
-    /// The atoms that each header from 0x30 up adds, and how many it then cancels.
-    static SHORT: [(Atoms, u32); 16] = {
+    /// The atoms that each header from 0x2e up adds, and how many it cancels besides any count.
+    static CORRECTIONS: [(Atoms, u32); 18] = {
         let prefixes = [Atoms::NONE, Atoms::new(1, 0b1), Atoms::new(2, 0b11), Atoms::new(1, 0b0)];
-        let mut table = [(Atoms::NONE, 0); 16];
+        let mut table = [(Atoms::NONE, 0); 18];
         let mut low = 0;
         while low < 16 {
-            table[low] = match low {
+            table[low + 2] = match low {
                 ..8 => (prefixes[low & 3], low as u32 >> 2),
                 _ => (prefixes[low & 1], (low as u32 >> 1 & 3) + 2),
             };
@@ -284,11 +284,9 @@ pub(super) fn resolution(header: u8, reader: &mut Reader<'_>) -> Option<Packet> 
         }
         table
     };
-    let (atoms, cancel) = match header {
-        ..0x2d | 0x40.. => return None,
-        0x30.. => SHORT[usize::from(header & 0xf)],
-        0x2d => return Some(Packet::Commit(reader.number(5))),
-        _ => (Atoms::NONE, reader.number(5)),
+    let Some(&(atoms, cancel)) = CORRECTIONS.get(usize::from(header).wrapping_sub(0x2e)) else {
+        return (header == 0x2d).then(|| Packet::Commit(reader.number(5)));
     };
+    let cancel = cancel + reader.number_if(header < 0x30, 5);
     Some(Packet::Correction { atoms, cancel, mispredict: header != 0x2e })
 }

@@ -10,7 +10,10 @@ use super::{Place, Way};
 use crate::stacks::RoutineId;
 
 /// A nest with fewer cues would save nothing.
-const FEWEST_CUES: usize = 4;
+const FEWEST_CUES: usize = 12;
+
+/// After each that is so short in a row, the search skips twice as many cues, up to this.
+const MOST_SKIPPED: usize = 256;
 
 /// The most that a stretch in a nest can have.
 const MOST_LEGS: usize = 32;
@@ -254,7 +257,7 @@ impl Nests {
 
     /// Adds the nests among the `cues` of a series.
     pub fn find(&mut self, cues: &[Cue], legs: &[Leg], bench: &mut Bench) {
-        let mut first = 0;
+        let (mut first, mut skip) = (0, 1);
         while first + FEWEST_CUES <= cues.len() {
             let meter = Meter::after(&cues[..first], legs);
             let (taken, end) = bench.pair(&cues[first..], meter, legs);
@@ -271,7 +274,8 @@ impl Nests {
                     frames: frames..self.frames.len(),
                 });
             }
-            first += taken + 1;
+            skip = if taken >= FEWEST_CUES { 1 } else { MOST_SKIPPED.min(2 * skip) };
+            first += taken + skip;
         }
     }
 }

@@ -260,6 +260,16 @@ impl Speculation {
     fn settle_committed(&mut self) {
         let (mut committed, mut settled) =
             (std::mem::take(&mut self.depth.committed), self.settled);
+        // After a batch, the last committed element is much nearer to the newest end.
+        if committed > self.depth.uncommitted {
+            let mut newest = 0;
+            settled = self.queue.len();
+            while newest <= self.depth.uncommitted {
+                settled -= 1;
+                newest += u64::from(self.queue[settled].weight);
+            }
+            committed = newest - self.depth.uncommitted;
+        }
         let mut part = None;
         for entry in &mut self.queue[settled..] {
             if committed <= entry.weight.saturating_sub(1).into() {
