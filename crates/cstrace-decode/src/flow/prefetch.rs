@@ -1,6 +1,6 @@
 //! Asks the host to fetch memory, without waiting for it.
 //!
-//! A plain load would wait. With those, a million blocks take half as long again.
+//! With plain loads, which do wait, a million known blocks take half as long again.
 
 /// Fetches `items[at]`. That need not exist: a prefetch never faults, and changes no state.
 #[allow(unsafe_code)]

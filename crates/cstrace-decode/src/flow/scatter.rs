@@ -14,7 +14,7 @@ const STOPS: u32 = 16;
 const LONG_RUN: u64 = 64;
 
 /// A target's edges are fetched this many targets ahead, and its place in the index twice as many.
-const LEAD: usize = 6;
+const LEAD: usize = 10;
 
 /// The edges after a target are likely to be those of its function, and lie in so many cache lines.
 const LINES: usize = 5;
