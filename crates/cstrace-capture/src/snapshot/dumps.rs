@@ -46,35 +46,91 @@ pub(super) fn map(
         dumps.push(own.collect::<Result<Vec<_>>>()?);
     }
 
-    let mut spaces: HashMap<Space, View> = HashMap::new();
+    let profile = |device: usize| Profile::of_core(&devices[device].kind);
+    let (mut spaces, mut systems) = (Spaces::default(), HashMap::new());
     let views = cores.iter().map(|&core| {
         // Tools often attach shared memory to one core only. A core of another profile is part
         // of another system, with other code at the same addresses.
-        let profile = |device: usize| Profile::of_core(&devices[device].kind);
-        let is_kin =
-            |&other: &usize| core.and_then(profile).zip(profile(other)).is_none_or(|(a, b)| a == b);
-        let mut seen = HashSet::new();
-        let mut visible: Vec<&Dump> = (core.into_iter().chain((0..devices.len()).filter(is_kin)))
-            .flat_map(|device| &dumps[device])
-            .filter(|&dump| seen.insert(dump))
-            .collect();
-        visible.sort_by_key(|dump| !dump.found);
-        MemorySpace::ALL.map(|memory_space| {
-            let mut space = Space::default();
-            let within = visible.iter().filter(|dump| dump.spaces.contains(&memory_space));
-            within.rev().for_each(|dump| space.map(dump.mapping));
-            let unused = View(spaces.len() as u64);
-            *spaces.entry(space).or_insert(unused)
-        })
+        let own_profile = core.and_then(profile);
+        let system = systems.entry(own_profile).or_insert_with(|| {
+            let is_kin =
+                |&other: &usize| own_profile.zip(profile(other)).is_none_or(|(a, b)| a == b);
+            let all = Vec::from_iter((0..devices.len()).filter(is_kin).flat_map(|it| &dumps[it]));
+            MemorySpace::ALL.map(|within| spaces.shared(&all, within))
+        });
+        let own = Vec::from_iter(core.into_iter().flat_map(|core| &dumps[core]));
+        system.each_ref().map(|shared| spaces.with_own(shared, &own))
     });
     let selector = Selector::Snapshot(Views(views.collect()));
-    let mut spaces: Vec<_> = spaces.into_iter().collect();
-    spaces.sort_by_key(|(_, view)| view.0);
     notes.dedup();
-    Ok((
-        CodeMap::new(images, spaces.into_iter().map(|(space, _)| space).collect(), selector),
-        notes,
-    ))
+    Ok((CodeMap::new(images, spaces.by_view, selector), notes))
+}
+
+/// Address spaces, of which equal ones share a view and so the code that a decoder has cached.
+#[derive(Default)]
+struct Spaces {
+    by_view: Vec<Space>,
+    shared: HashMap<Space, View>,
+    changed: HashMap<(View, Vec<Mapping>), View>,
+}
+
+/// What all the cores of a system see in one memory space.
+struct Shared {
+    within: MemorySpace,
+    view: View,
+    /// Only the dumps whose files are there.
+    found: Space,
+}
+
+impl Spaces {
+    fn shared(&mut self, dumps: &[&Dump], within: MemorySpace) -> Shared {
+        let (space, found) = arrange(dumps, within);
+        let view = *self.shared.entry(space).or_insert_with_key(|space| {
+            self.by_view.push(space.clone());
+            View(self.by_view.len() as u64 - 1)
+        });
+        Shared { within, view, found }
+    }
+
+    /// The view of a core whose `own` dumps go before the others, unless only theirs are there.
+    fn with_own(&mut self, shared: &Shared, own: &[&Dump]) -> View {
+        let (mut own, found) = arrange(own, shared.within);
+        for part in Vec::from_iter(own.within(0, u64::MAX)) {
+            if found.find(part.start).is_none() {
+                shared.found.within(part.start, part.end).for_each(|theirs| own.map(theirs));
+            }
+        }
+        let base = &self.by_view[shared.view.0 as usize];
+        let differs =
+            |own: &Mapping| base.within(own.start, own.end).any(|it| it.image != own.image);
+        let changes = Vec::from_iter(own.within(0, u64::MAX).filter(differs));
+        if changes.is_empty() {
+            return shared.view;
+        }
+        *self.changed.entry((shared.view, changes)).or_insert_with_key(|(base, changes)| {
+            let mut space = self.by_view[base.0 as usize].clone();
+            changes.iter().for_each(|&mapping| space.map(mapping));
+            self.by_view.push(space);
+            View(self.by_view.len() as u64 - 1)
+        })
+    }
+}
+
+/// What `dumps` show `within` a memory space, and the part of that whose files are there. Those go
+/// before the others, and otherwise the first goes first.
+fn arrange(dumps: &[&Dump], within: MemorySpace) -> (Space, Space) {
+    let mut seen = HashSet::new();
+    let visible = dumps.iter().filter(|dump| dump.spaces.contains(&within) && seen.insert(*dump));
+    let mut visible = Vec::from_iter(visible);
+    visible.sort_by_key(|dump| !dump.found);
+    let (mut all, mut found) = (Space::default(), Space::default());
+    for dump in visible.into_iter().rev() {
+        all.map(dump.mapping);
+        if dump.found {
+            found.map(dump.mapping);
+        }
+    }
+    (all, found)
 }
 
 fn dump(
