@@ -41,7 +41,9 @@ impl Decoder {
         let mut input = Input { bytes, offset: self.offset };
         while self.interpreter.drain_quickly(cache, sink) {
             let cycle_counts = !self.report_with_p0;
-            if self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink) {
+            if !cache.is_scattered()
+                && self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink)
+            {
                 continue;
             }
             if !self.interpreter.gather(&mut self.parser, &mut input, cache.next_targets()) {

@@ -8,10 +8,13 @@ use super::index::Finder;
 use super::prefetch::prefetch;
 use super::{BlockCache, Pc};
 
-/// It is scattered after so many stops at nodes that are too late to have strides, unless there
-/// was a run of this many bytes between them.
-const STOPS: u32 = 16;
-const LONG_RUN: u64 = 64;
+/// It is scattered after so many stops at nodes that are too late to have strides, if they come
+/// at less than this distance on average.
+const STOPS: u64 = 16;
+const STOP_BYTES: u64 = 256;
+
+/// It then stays so for this many batches, before strides get another try.
+const BATCHES: u32 = 32;
 
 /// A target's edges are fetched this many targets ahead, and its place in the index twice as many.
 const LEAD: usize = 10;
@@ -22,7 +25,9 @@ const NODES_PER_LINE: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Scatter {
-    stops: u32,
+    /// How many bytes short of that average the latest stops fell.
+    debt: u64,
+    batches: u32,
     /// The addresses of a batch, and how many of them have been fetched from the index.
     targets: Vec<Pc>,
     fetched: usize,
@@ -31,9 +36,10 @@ pub(super) struct Scatter {
 impl Scatter {
     #[inline(always)]
     pub fn note(&mut self, run: u64, has_stopped: bool) -> bool {
-        let earlier = if run < LONG_RUN { self.stops } else { 0 };
-        self.stops = STOPS.min(earlier + u32::from(has_stopped));
-        self.stops == STOPS
+        let more = if has_stopped { STOP_BYTES } else { 0 };
+        self.debt = (self.debt.saturating_sub(run) + more).min(STOPS * STOP_BYTES);
+        self.batches = if has_stopped && self.debt == STOPS * STOP_BYTES { BATCHES } else { 0 };
+        self.batches != 0
     }
 
     /// Gets its lead, at the start of a batch.
@@ -62,14 +68,15 @@ impl<M: ?Sized> BlockCache<M> {
     /// Whether decoding is quicker in batches that are fetched ahead, and go edge by edge.
     #[inline(always)]
     pub(crate) fn is_scattered(&self) -> bool {
-        self.graph.scatter.stops == STOPS
+        self.graph.scatter.batches != 0
     }
 
-    /// If so, a place for the addresses of the next batch.
+    /// If it still is, a place for the addresses of the next batch.
     #[inline(always)]
     pub(crate) fn next_targets(&mut self) -> Option<&mut Vec<Pc>> {
-        self.is_scattered().then(|| {
-            let scatter = &mut self.graph.scatter;
+        let scatter = &mut self.graph.scatter;
+        scatter.batches = scatter.batches.saturating_sub(1);
+        (scatter.batches != 0).then(|| {
             scatter.targets.clear();
             scatter.fetched = 0;
             &mut scatter.targets
