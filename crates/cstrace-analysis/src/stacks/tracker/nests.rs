@@ -10,10 +10,11 @@ use super::{Place, Way};
 use crate::stacks::RoutineId;
 
 /// A nest with fewer cues would save nothing.
-const FEWEST_CUES: usize = 12;
+const FEWEST_CUES: usize = 8;
 
-/// After each that is so short in a row, the search skips twice as many cues, up to this.
-const MOST_SKIPPED: usize = 256;
+/// After so many series in a row whose nests have under half of their cues, as where returns match
+/// no calls, only one series in so many is searched.
+const PATIENCE: usize = 8;
 
 /// The most that a stretch in a nest can have.
 const MOST_LEGS: usize = 32;
@@ -102,6 +103,7 @@ pub(super) struct Bench {
     activations: [Activation; Nest::LARGEST],
     /// By the depth of their frames. The first made the frame that the nest starts in.
     calls: [Call; Nest::LARGEST],
+    poor_series: usize,
 }
 
 /// How far pairing has got. The positions are less than [`Nest::LARGEST`].
@@ -116,7 +118,11 @@ impl Bench {
     pub fn new() -> Box<Self> {
         // No instruction is at an odd address, so nothing returns from the first frame.
         let calls = [Call { link: 1, ..Call::default() }; Nest::LARGEST];
-        Box::new(Self { activations: [Activation::default(); Nest::LARGEST], calls })
+        Box::new(Self {
+            activations: [Activation::default(); Nest::LARGEST],
+            calls,
+            poor_series: 0,
+        })
     }
 
     /// Returns how many of `cues` it took, which start at the reading `meter`.
@@ -257,11 +263,19 @@ impl Nests {
 
     /// Adds the nests among the `cues` of a series.
     pub fn find(&mut self, cues: &[Cue], legs: &[Leg], bench: &mut Bench) {
-        let (mut first, mut skip) = (0, 1);
+        if cues.len() < 4 * FEWEST_CUES {
+            return;
+        }
+        bench.poor_series += 1;
+        if bench.poor_series > PATIENCE && !bench.poor_series.is_multiple_of(PATIENCE) {
+            return;
+        }
+        let (mut first, mut nested) = (0, 0);
         while first + FEWEST_CUES <= cues.len() {
             let meter = Meter::after(&cues[..first], legs);
             let (taken, end) = bench.pair(&cues[first..], meter, legs);
             if taken >= FEWEST_CUES {
+                nested += taken;
                 let closing = &legs[cues[first + taken - 1].to.position()..];
                 let last = closing.iter().find(|leg| !leg.goes_on).expect("a stretch ends");
                 let (activations, frames) = (self.activations.len(), self.frames.len());
@@ -274,8 +288,10 @@ impl Nests {
                     frames: frames..self.frames.len(),
                 });
             }
-            skip = if taken >= FEWEST_CUES { 1 } else { MOST_SKIPPED.min(2 * skip) };
-            first += taken + skip;
+            first += taken + 1;
+        }
+        if 2 * nested > cues.len() {
+            bench.poor_series = 0;
         }
     }
 }
