@@ -1,7 +1,8 @@
 //! Pairs calls with their returns on the thread that decodes, which knows nothing of the stack.
 //!
 //! A nest stands for cues that need nothing from below the frame that they start in: calls, returns
-//! to where those were made, and plain tail calls. Any other cue ends it, and is left to the stack.
+//! to where those were made, and plain tail calls. Any other cue ends it. The stack is left with
+//! that cue's first move, and the next nest starts right after it.
 
 use std::ops::Range;
 
@@ -10,7 +11,7 @@ use super::{Place, Way};
 use crate::stacks::RoutineId;
 
 /// A nest with fewer cues would save nothing.
-const FEWEST_CUES: usize = 8;
+const FEWEST_CUES: usize = 32;
 
 /// After so many series in a row whose nests have under half of their cues, as where returns match
 /// no calls, only one series in so many is searched.
@@ -125,16 +126,17 @@ impl Bench {
         })
     }
 
-    /// Returns how many of `cues` it took, which start at the reading `meter`.
+    /// Goes on from the first move of `cues`, and returns how many of them it took.
     #[inline(never)]
-    fn pair(&mut self, cues: &[Cue], Meter(mut meter): Meter, legs: &[Leg]) -> (usize, Progress) {
+    fn pair(&mut self, cues: &[Cue], legs: &[Leg]) -> (usize, Progress) {
         let mut now = Progress { depth: 0, current: Nest::BASE, activations: Nest::BASE + 1 };
         self.activations[Nest::BASE] = Activation::default();
         let mut rest = cues.iter();
+        let Some(opening) = rest.next().filter(|cue| !cue.to.is_odd()) else { return (0, now) };
+        let mut meter = self.pass(&mut now, opening, legs);
         let is_stuck = loop {
             let Some(cue) = rest.next() else { break false };
-            let (from, mut at) = (&legs[cue.from.position()], cue.to.position());
-            let mut to = &legs[at];
+            let (from, to) = (&legs[cue.from.position()], &legs[cue.to.position()]);
             if now.activations >= Nest::LARGEST - MOST_LEGS || cue.to.is_odd() {
                 break true;
             }
@@ -156,20 +158,25 @@ impl Bench {
                 break true;
             }
             self.activations[before % Nest::LARGEST].own.0 += cue.meter.0 - meter;
-            meter = cue.meter.0;
-            let mut goes_on = cue.to.goes_on();
-            while goes_on {
-                let from = std::mem::replace(&mut to, &legs[at + 1]);
-                self.activations[now.current % Nest::LARGEST].own.0 += u64::from(from.instructions);
-                meter += u64::from(from.instructions);
-                match from.pairing {
-                    Pairing::Call => self.call(&mut now, at, from, to),
-                    _ => self.jump(&mut now, from, to),
-                }
-                (at, goes_on) = (at + 1, to.goes_on);
-            }
+            meter = self.pass(&mut now, cue, legs);
         };
         (cues.len() - rest.len() - usize::from(is_stuck), now)
+    }
+
+    /// Takes the moves among the legs of `cue`, and gives the reading at its last move.
+    #[inline(always)]
+    fn pass(&mut self, now: &mut Progress, cue: &Cue, legs: &[Leg]) -> u64 {
+        let (mut meter, mut at, mut goes_on) = (cue.meter.0, cue.to.position(), cue.to.goes_on());
+        while goes_on {
+            let (from, to) = (&legs[at], &legs[at + 1]);
+            self.activations[now.current % Nest::LARGEST].own.0 += u64::from(from.instructions);
+            match from.pairing {
+                Pairing::Call => self.call(now, at, from, to),
+                _ => self.jump(now, from, to),
+            }
+            (meter, at, goes_on) = (meter + u64::from(from.instructions), at + 1, to.goes_on);
+        }
+        meter
     }
 
     #[inline(always)]
@@ -221,7 +228,7 @@ impl Bench {
 }
 
 struct Entry {
-    /// Their positions in the series.
+    /// Their positions in the series. The first move is not part of it.
     cues: Range<usize>,
     start: Place,
     activations: Range<usize>,
@@ -263,7 +270,7 @@ impl Nests {
 
     /// Adds the nests among the `cues` of a series.
     pub fn find(&mut self, cues: &[Cue], legs: &[Leg], bench: &mut Bench) {
-        if cues.len() < 4 * FEWEST_CUES {
+        if cues.len() < 2 * FEWEST_CUES {
             return;
         }
         bench.poor_series += 1;
@@ -272,8 +279,7 @@ impl Nests {
         }
         let (mut first, mut nested) = (0, 0);
         while first + FEWEST_CUES <= cues.len() {
-            let meter = Meter::after(&cues[..first], legs);
-            let (taken, end) = bench.pair(&cues[first..], meter, legs);
+            let (taken, end) = bench.pair(&cues[first..], legs);
             if taken >= FEWEST_CUES {
                 nested += taken;
                 let closing = &legs[cues[first + taken - 1].to.position()..];
@@ -283,12 +289,12 @@ impl Nests {
                 self.frames.extend(bench.frames(end, last, legs));
                 self.entries.push(Entry {
                     cues: first..first + taken,
-                    start: legs[cues[first].from.position()].place,
+                    start: legs[cues[first].to.position()].place,
                     activations: activations..self.activations.len(),
                     frames: frames..self.frames.len(),
                 });
             }
-            first += taken + 1;
+            first += taken.max(1);
         }
         if 2 * nested > cues.len() {
             bench.poor_series = 0;

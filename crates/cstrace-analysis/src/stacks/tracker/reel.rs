@@ -237,29 +237,47 @@ impl Reel {
             (&lock(&self.shelves[series.shelf].known), &self.cues[series.cues.clone()]);
         let mut played = 0;
         for (covered, nest) in series.nests.clone().map(|at| self.nests.get(at)) {
-            play_cues(&cues[..covered.start], played, legs, audience);
-            played = if audience.nest(nest) { covered.end } else { covered.start };
+            let (meter, opening) =
+                (play_cues(&cues[..covered.start], played, legs, audience), &cues[covered.start]);
+            opening.play_arrival(meter, legs, audience);
+            played = covered.end;
+            if !audience.nest(nest) {
+                opening.play_rest(legs, audience);
+                played = covered.start + 1;
+            }
         }
         play_cues(cues, played, legs, audience);
     }
 }
 
-/// Plays those from position `first` on.
+/// Plays those from position `first` on, and gives the reading at their last move.
 #[inline(never)]
-fn play_cues(cues: &[Cue], first: usize, legs: &[Leg], audience: &mut impl Audience) {
-    let mut meter = Meter::after(&cues[..first], legs);
-    for cue in &cues[first..] {
-        let (mut from, mut at) = (&legs[cue.from.position()], cue.to.position());
-        audience.spend(cue.meter.since(std::mem::replace(&mut meter, cue.meter)));
-        loop {
-            let to = &legs[at];
+fn play_cues(cues: &[Cue], first: usize, legs: &[Leg], audience: &mut impl Audience) -> Meter {
+    cues[first..].iter().fold(Meter::after(&cues[..first], legs), |meter, cue| {
+        cue.play_arrival(meter, legs, audience);
+        cue.play_rest(legs, audience)
+    })
+}
+
+impl Cue {
+    /// Plays the move to its first leg. The move before that was at the reading `meter`.
+    #[inline(always)]
+    fn play_arrival(&self, meter: Meter, legs: &[Leg], audience: &mut impl Audience) {
+        audience.spend(self.meter.since(meter));
+        legs[self.from.position()].play_move(&legs[self.to.position()], audience);
+    }
+
+    /// Plays the moves among its legs, and gives the reading at its last move.
+    #[inline(always)]
+    fn play_rest(&self, legs: &[Leg], audience: &mut impl Audience) -> Meter {
+        let (mut meter, mut at, mut goes_on) = (self.meter, self.to.position(), self.to.goes_on());
+        while goes_on {
+            let (from, to) = (&legs[at], &legs[at + 1]);
+            audience.spend(Cost { instructions: from.instructions.into(), cycles: 0 });
             from.play_move(to, audience);
-            if !to.goes_on {
-                break;
-            }
-            audience.spend(Cost { instructions: to.instructions.into(), cycles: 0 });
-            meter.0 += u64::from(to.instructions);
-            (from, at) = (to, at + 1);
+            (meter, at, goes_on) =
+                (Meter(meter.0 + u64::from(from.instructions)), at + 1, to.goes_on);
         }
+        meter
     }
 }
