@@ -10,7 +10,7 @@ use super::reel::{Cue, Leg, Meter};
 use super::{Place, Way};
 use crate::stacks::RoutineId;
 
-/// A nest with fewer cues would save nothing.
+/// A nest with fewer cues, besides calls that it leaves open, would save nothing.
 const FEWEST_CUES: usize = 32;
 
 /// After so many series in a row whose nests have under half of their cues, as where returns match
@@ -280,7 +280,7 @@ impl Nests {
         let (mut first, mut nested) = (0, 0);
         while first + FEWEST_CUES <= cues.len() {
             let (taken, end) = bench.pair(&cues[first..], legs);
-            if taken >= FEWEST_CUES {
+            if taken >= FEWEST_CUES + end.depth {
                 nested += taken;
                 let closing = &legs[cues[first + taken - 1].to.position()..];
                 let last = closing.iter().find(|leg| !leg.goes_on).expect("a stretch ends");
