@@ -18,7 +18,7 @@ LUA = WORKLOADS / "lua"
 def plain(value: Any) -> Any:
     """As the command's JSON has it, which leaves out what does not apply."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items() if item not in (None, {})}
+        return {key: plain(item) for key, item in value.items() if item not in (None, {}) and item is not False}
     return [plain(item) for item in value] if isinstance(value, list) else value
 
 
