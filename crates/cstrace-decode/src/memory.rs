@@ -27,7 +27,7 @@ pub struct ImageId(pub u32);
 /// Code from some address on.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Code<'a> {
-    /// Any number of bytes, never past the end of their mapping. Empty if there is no code.
+    /// Any number of bytes, never past where another mapping takes over. Empty if there is no code.
     pub bytes: &'a [u8],
     /// The image that is mapped there, even if its bytes are missing.
     pub image: Option<ImageId>,
@@ -76,12 +76,29 @@ impl Memory for Regions<'_> {
     fn code(&mut self, _: View, address: u64) -> Code<'_> {
         let found = self.0.iter().zip(0..).find_map(|(&(start, bytes), id)| {
             let bytes = bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)?;
-            (!bytes.is_empty()).then_some(Code { bytes, image: Some(ImageId(id)) })
+            (!bytes.is_empty()).then_some((bytes, id))
         });
-        found.unwrap_or_default()
+        let Some((bytes, id)) = found else { return Code::default() };
+        // An earlier piece wins from its start on.
+        let earlier = self.0[..id as usize].iter().filter(|(_, bytes)| !bytes.is_empty());
+        let distances = earlier.filter_map(|(start, _)| start.checked_sub(address));
+        let len = distances.fold(bytes.len() as u64, u64::min);
+        Code { bytes: &bytes[..len as usize], image: Some(ImageId(id)) }
     }
 
     fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_piece_ends_where_an_earlier_one_starts() {
+        let mut regions = Regions::from_iter([(4, &[1; 2][..]), (0, &[2; 8][..])]);
+        let mut at = |address| regions.code(View::default(), address).bytes.to_vec();
+        assert_eq!([at(1), at(4), at(6)], [vec![2; 3], vec![1; 2], vec![2; 2]]);
     }
 }
