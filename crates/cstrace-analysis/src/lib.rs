@@ -27,7 +27,4 @@ pub use numbers::{counted, grouped};
 pub use printable::printable;
 pub use totals::Totals;
 
-/// A panic reaches the caller through the thread pool, so poison adds nothing.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+use cstrace_capture::lock;

@@ -11,6 +11,7 @@ mod code;
 mod driver;
 mod error;
 mod file;
+mod lock;
 mod packets;
 mod perf;
 mod raw;
@@ -27,6 +28,8 @@ pub use code::Debuginfod;
 pub use code::{CaptureMemory, ElfOption, FileId, Image, ImageKind, Symbol, UsedFile};
 pub use driver::{Course, Cursor, DecodeOptions, Guide, Reader, Tallied, Undecoded};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use lock::lock;
 pub use packets::{Item, Listed};
 pub use perf::{
     Clock, Mmap, MmapDetail, PerfEvent, PerfHeader, SampleId, SideBand, SideBandKind, Task, Thread,

@@ -17,12 +17,7 @@ mod log;
 mod memory;
 mod tree;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use cstrace_capture::lock;
 
 /// `OCSD_VER_NUM`.
 const VERSION: u32 = 0x01_08_00;
-
-/// Locks state that is whole after every statement, so that a panic cannot have spoilt it.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -10,13 +10,13 @@ mod raw;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 pub use pack::Packed;
 
 use crate::error::{Error, InFile, Result};
 use crate::file::{Opened, open_regular};
-use crate::{Capture, OpenOptions};
+use crate::{Capture, OpenOptions, lock};
 use manifest::Manifest;
 
 const MANIFEST: &str = "cstrace-bundle.json";
@@ -51,7 +51,7 @@ pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Capture> {
         index(path).map_err(|why| Error::new(path, format!("is a damaged bundle: {why}")))?;
     let bundle =
         Arc::new(Bundle { path: path.to_owned(), members, more_files: options.symfs.clone() });
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut open = lock(&OPEN);
     open.retain(|bundle| bundle.strong_count() != 0);
     open.push(Arc::downgrade(&bundle));
     drop(open);
@@ -98,7 +98,7 @@ fn inside(path: &Path) -> Option<PathBuf> {
 
 /// The open bundle that `path` leads into, and the rest of the path.
 fn holder(path: &Path) -> Option<(Arc<Bundle>, PathBuf)> {
-    let open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let open = lock(&OPEN);
     open.iter().rev().filter_map(Weak::upgrade).find_map(|bundle| {
         let member = inside(path.strip_prefix(&bundle.path).ok()?)?;
         (member != Path::new("")).then_some((bundle, member))

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, fs, io};
 
 use ureq::tls::TlsConfig;
 
 use super::search::{Candidate, hex, verify};
+use crate::lock;
 
 /// Several times the largest debug file of any distribution.
 const LARGEST_FILE: u64 = 16 << 30;
@@ -48,7 +49,7 @@ impl Debuginfod {
         if fs::metadata(&path).is_ok_and(|file| file.len() != 0) {
             return Ok(Some(path));
         }
-        let failures = || self.failures.lock().unwrap_or_else(PoisonError::into_inner);
+        let failures = || lock(&self.failures);
         let mut outcome = Ok(None);
         for server in &self.urls {
             let known = failures().get(server).cloned();

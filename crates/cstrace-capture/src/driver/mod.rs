@@ -16,12 +16,12 @@ mod supply;
 
 use std::collections::{BTreeMap, HashMap};
 use std::panic::resume_unwind;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use cstrace_decode::{BlockCache, Config, Decoder, Policy, Sink, Tally};
 
 use crate::error::{Error, InFile};
-use crate::{Capture, CaptureMemory, SourceId, Stream};
+use crate::{Capture, CaptureMemory, SourceId, Stream, lock};
 use course::Jobs;
 pub use course::{Course, Guide};
 pub use reader::{Cursor, Reader};
@@ -185,11 +185,6 @@ fn on_threads<T: Send>(
         let joined = joined.map(|done| done.unwrap_or_else(|panic| resume_unwind(panic)));
         Ok(joined.chain([own]).collect())
     })
-}
-
-/// A panic in a sink reaches the caller when the threads are joined, so poison adds nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 type Cache<'a> = BlockCache<CaptureMemory<'a>>;

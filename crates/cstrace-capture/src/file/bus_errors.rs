@@ -6,8 +6,10 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::{mem, ptr};
+
+use crate::lock;
 
 /// The addresses of one mapping. A handler cannot take a lock, so a slot is never freed.
 #[derive(Default)]
@@ -33,7 +35,7 @@ pub(super) struct Guard(&'static Slot);
 impl Guard {
     pub fn new(mapping: &memmap2::Mmap) -> Self {
         BEFORE.get_or_init(install);
-        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut spare = lock(&SPARE);
         let slot = spare.pop().unwrap_or_else(|| {
             let slot: &_ = Box::leak(Box::new(Slot { older: newest(), ..Slot::default() }));
             NEWEST.store(ptr::from_ref(slot).cast_mut(), SeqCst);
@@ -58,7 +60,7 @@ impl Drop for Guard {
     fn drop(&mut self) {
         self.0.end.store(0, SeqCst);
         HITS.fetch_sub(self.0.is_hit.swap(false, SeqCst).into(), SeqCst);
-        SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(self.0);
+        lock(&SPARE).push(self.0);
     }
 }
 

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use crate::error::{InFile, Result};
+use crate::lock;
 
 /// A pipe or a device. It can be read only once.
 pub(crate) struct Live {
@@ -27,7 +28,7 @@ impl Live {
 
     /// Waits for any bytes at all. There are none only at the end.
     pub fn read<'a>(&self, into: &'a mut [u8]) -> Result<&'a [u8]> {
-        let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reader = lock(&self.reader);
         let bytes = read_some(&mut *reader, into).in_file(&self.path)?;
         self.len.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         Ok(bytes)

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use cstrace_capture::lock;
 use tempfile::TempPath;
 
 use crate::Error;
@@ -18,7 +19,7 @@ pub use inputs::Inputs;
 static UNFINISHED: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
 
 fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&UNFINISHED)
 }
 
 /// Removes every unfinished file and then calls `end`, before which no other can be made.
@@ -38,7 +39,7 @@ pub fn abandon_all(end: impl FnOnce()) {
 /// Makes [`abandon_all`] wait for a short `step`.
 fn without_interruption<T>(step: impl FnOnce() -> T) -> T {
     static STEP: Mutex<()> = Mutex::new(());
-    let _step = STEP.lock().unwrap_or_else(PoisonError::into_inner);
+    let _step = lock(&STEP);
     step()
 }
 
