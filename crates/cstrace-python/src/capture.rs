@@ -11,7 +11,8 @@ use cstrace::analysis::table::{self, Row};
 use cstrace::capture::FileId;
 use cstrace::output::Inputs;
 use cstrace::profiles::Vmlinux;
-use cstrace::{Check, Error, verdict};
+use cstrace::verdict::{self, Empty};
+use cstrace::{Check, Error};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 
@@ -46,8 +47,8 @@ impl Capture {
     }
 
     /// The command's verdict on these `losses`.
-    pub fn judge(&self, losses: Vec<Loss>, empty: Option<&str>) -> Result<Ending, Error> {
-        let lost = verdict::judge(self.get(), &losses, empty, self.selection.strict)?;
+    pub fn judge(&self, losses: Vec<Loss>, empty: Option<Empty<'_>>) -> Result<Ending, Error> {
+        let lost = verdict::reach(self.get(), &losses, empty, self.selection.strict)?;
         let warning = lost.map(|lost| format!("{}: {lost}", self.get().path().display()));
         Ok(Ending { losses, warning })
     }
@@ -152,7 +153,7 @@ impl Capture {
             let mut inputs = Inputs::of(capture);
             let mut vmlinux = Vmlinux::new(this.vmlinux.as_deref().filter(|_| relink));
             vmlinux.relink(&mut counted, capture, &mut inputs)?;
-            let empty = counted.counts.binaries().is_empty().then(|| verdict::why_empty(filter));
+            let empty = counted.counts.binaries().is_empty().then(|| Empty::under(filter));
             let Ending { losses, warning } = this.judge(counted.losses, empty)?;
             Ok((
                 Profile { sum: Arc::new(Aggregate::new(counted.counts, &losses)), inputs },

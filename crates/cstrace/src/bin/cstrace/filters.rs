@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 
 use cstrace::analysis::ordered::{Filter, TimeWindow};
 use cstrace::options::cpus;
+use cstrace::verdict::Empty;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -37,7 +38,7 @@ impl Filters {
     }
 
     /// What to say when no instruction was decoded.
-    pub fn why_empty(&self) -> &'static str {
-        cstrace::verdict::why_empty(&self.filter())
+    pub fn why_empty(&self) -> Empty<'static> {
+        Empty::under(&self.filter())
     }
 }

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use cstrace::Check;
-use cstrace::analysis::ordered::Filter;
 use cstrace::analysis::printable;
 use cstrace::record::{self, Backend, CpuList, Emulator, Place, Security, Strobe, Wishes};
-use cstrace::verdict::why_empty;
+use cstrace::verdict::Empty;
 
 use crate::input::Input;
 use crate::text::{self, counted};
@@ -204,7 +203,7 @@ fn summarize(output: &Path, buildid_dir: Option<PathBuf>) -> Result<(), Failure>
         counted(check.trace_bytes, "byte"),
         if check.gaps.is_empty() { "it has no gaps" } else { "`cstrace check` explains its gaps" },
     ));
-    let empty = (check.totals.instructions == 0).then(|| why_empty(&Filter::default()));
+    let empty = (check.totals.instructions == 0).then_some(Empty::NoExecution);
     verdict::give_for_copy(&capture, &check.gaps, empty)
 }
 

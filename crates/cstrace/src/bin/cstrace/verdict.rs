@@ -2,17 +2,18 @@
 
 use cstrace::Capture;
 use cstrace::analysis::Loss;
+use cstrace::verdict::Empty;
 
 use crate::{Failure, text};
 
-/// Reports the [verdict](cstrace::verdict::judge).
+/// Reports the [verdict](cstrace::verdict::reach).
 pub fn give(
     capture: &Capture,
     losses: &[Loss],
-    empty: Option<&str>,
+    empty: Option<Empty<'_>>,
     strict: bool,
 ) -> Result<(), Failure> {
-    let lost = cstrace::verdict::judge(capture, losses, empty, strict)?;
+    let lost = cstrace::verdict::reach(capture, losses, empty, strict)?;
     lost.into_iter().for_each(text::warn);
     Ok(())
 }
@@ -21,7 +22,7 @@ pub fn give(
 pub fn give_for_copy(
     capture: &Capture,
     losses: &[Loss],
-    empty: Option<&str>,
+    empty: Option<Empty<'_>>,
 ) -> Result<(), Failure> {
     cstrace::verdict::refuse_wrong_code(capture, losses).unwrap_or_else(text::warn);
     let excuse = |loss: &Loss| Loss { discredits: false, ..loss.clone() };
