@@ -1,5 +1,6 @@
 //! What one listing adds to a log file, which is taken back unless it is whole.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -18,10 +19,15 @@ fn unfinished() -> MutexGuard<'static, BTreeMap<u64, Added>> {
 
 /// Takes back what each running [`list`](super::list) has added to its log file, and then calls
 /// `end`, before which none can add more. This is for a program that a signal is about to end.
+///
+/// `cstrace::output::abandon_all` does this too, and either can be called inside the other.
 pub fn abandon_logs(end: impl FnOnce()) {
-    let unfinished = unfinished();
-    unfinished.values().for_each(Added::take_back);
-    end();
+    thread_local!(static IS_INSIDE: RefCell<()> = const { RefCell::new(()) });
+    IS_INSIDE.with(|is_inside| {
+        let outermost = is_inside.try_borrow_mut().map(|mark| (mark, unfinished()));
+        outermost.iter().flat_map(|(_, logs)| logs.values()).for_each(Added::take_back);
+        end();
+    });
 }
 
 struct Added {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use cstrace_capture::lock;
+use cstrace_opencsd::lister::abandon_logs;
 use tempfile::TempPath;
 
 use crate::Error;
@@ -22,7 +23,8 @@ fn unfinished() -> MutexGuard<'static, BTreeSet<PathBuf>> {
     lock(&UNFINISHED)
 }
 
-/// Removes every unfinished file and then calls `end`, before which no other can be made.
+/// Removes every unfinished file, takes back what a running lister has added to its log, and then
+/// calls `end`, before which nothing more can be made.
 ///
 /// This is for a program that a signal is about to end.
 pub fn abandon_all(end: impl FnOnce()) {
@@ -32,7 +34,7 @@ pub fn abandon_all(end: impl FnOnce()) {
         for path in unfinished.iter().rev() {
             _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
         }
-        end();
+        abandon_logs(end);
     });
 }
 
@@ -232,5 +234,7 @@ mod tests {
         let _folders = [old.path(), &new].map(|path| OutputFolder::create(path).unwrap());
         let _file = OutputFile::create(&new.join("c"), &Inputs::default()).unwrap();
         abandon_all(|| assert_eq!(fs::read_dir(old.path()).unwrap().count(), 0));
+        // A program may call both.
+        abandon_logs(|| abandon_all(|| abandon_logs(|| ())));
     }
 }

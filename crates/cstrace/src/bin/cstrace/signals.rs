@@ -45,8 +45,7 @@ pub fn tidy_up() {
         std::thread::spawn(move || {
             let message = "cstrace: interrupted, and no unfinished file was kept\n";
             for signal in signals.forever() {
-                let end = || cstrace::output::abandon_all(|| die(signal, message));
-                cstrace_opencsd::lister::abandon_logs(end);
+                cstrace::output::abandon_all(|| die(signal, message));
             }
         });
         HAS_THREAD.store(true, Ordering::SeqCst);
