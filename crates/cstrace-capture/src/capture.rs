@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use cstrace_decode::{Config, ImageId};
 
-use crate::code::{CodeMap, ElfOption};
+use crate::code::{CodeMap, ElfOption, Search};
 use crate::error::{Error, InFile, Result};
 use crate::file::{self, DataFile};
 use crate::{
@@ -109,7 +110,8 @@ impl Capture {
             ));
         }
         capture.path = path.to_owned();
-        options.elfs.iter().try_for_each(|elf| capture.code.add_elf(elf))?;
+        let search = Arc::new(Search::new(options, None));
+        options.elfs.iter().try_for_each(|elf| capture.code.add_elf(elf, &search))?;
         Ok(capture)
     }
 

@@ -49,14 +49,15 @@ impl Capture {
             let image = self
                 .images()
                 .iter()
-                .find(|image| image.was_read() && image.path() == option.path)?;
+                .rfind(|image| image.was_read() && image.path() == option.path)?;
             given += 1;
-            let name = |path: &Path| {
-                format!("elf/{given}/{}", path.file_name().unwrap_or_default().display())
-            };
-            let files = image.debug_path().into_iter().chain([&*option.path]);
-            members.extend(files.map(|path| (name(path).into(), path.to_owned())));
-            Some(Elf { member: name(&option.path), address: option.address })
+            let folder = format!("elf/{given}");
+            let member =
+                format!("{folder}/{}", option.path.file_name().unwrap_or_default().display());
+            let debug = image.debug_used();
+            members.extend(debug.map(|it| (Path::new(&folder).join(it.relative), it.path)));
+            members.insert(member.clone().into(), option.path.clone());
+            Some(Elf { member, address: option.address })
         };
         let manifest = Manifest {
             version: VERSION,

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use object::{Architecture, FileFlags, Object, ObjectSegment, SegmentFlags, elf};
 
-use super::{Image, Images, Kind, Mapping};
+use super::{Image, Images, Mapping, Search};
 use crate::error::{Error, InFile, Result};
 
 /// An ELF file that the user adds, written `FILE[@ADDRESS]`.
@@ -34,8 +35,8 @@ impl FromStr for ElfOption {
 
 impl ElfOption {
     /// Adds the file to `images`, and gives a mapping for each executable segment.
-    pub(crate) fn load(&self, images: &mut Images) -> Result<Vec<Mapping>> {
-        let image = Image::new(&self.path.to_string_lossy(), self.path.clone(), Kind::Elf);
+    pub(crate) fn load(&self, search: &Arc<Search>, images: &mut Images) -> Result<Vec<Mapping>> {
+        let image = Image::added(search, &self.path);
         let file = parse(image.bytes().in_file(&self.path)?).in_file(&self.path)?;
         let linked = file.segments().map(|segment| segment.address()).min().unwrap_or(0);
         let shift = self.address.unwrap_or(linked).wrapping_sub(linked);

@@ -56,6 +56,8 @@ pub struct UsedFile {
 enum Origin {
     /// It is at the image's path.
     Given,
+    /// The same, but the user added it, and its debug file is searched for.
+    Added(Arc<Search>),
     /// By name and build ID. A kernel's positions count from the symbol `anchor`.
     Recorded { search: Arc<Search>, anchor: Option<String> },
     /// It is these addresses of a kcore.
@@ -104,6 +106,11 @@ impl Image {
             recorded_id: recorded_id.map(<[u8]>::to_vec),
             ..Self::new(name, search.usual_path(name, kind), kind)
         }
+    }
+
+    pub(super) fn added(search: &Arc<Search>, path: &Path) -> Self {
+        let image = Self::new(&path.to_string_lossy(), path.to_owned(), ImageKind::Elf);
+        Self { origin: Origin::Added(search.clone()), ..image }
     }
 
     pub(super) fn in_core(name: &str, core: &Arc<Kcore>, addresses: Range<u64>) -> Self {
@@ -161,8 +168,8 @@ impl Image {
                 Origin::Recorded { search, .. } => {
                     search.debug_file(&self.name, self.path(), &file)
                 }
-                Origin::Given => Search::default().debug_file(&self.name, self.path(), &file),
-                Origin::Core(..) | Origin::Nowhere(_) => None,
+                Origin::Added(search) => search.added_debug_file(self.path(), &file),
+                Origin::Given | Origin::Core(..) | Origin::Nowhere(_) => None,
             }
         };
         self.debug.get_or_init(find).as_ref().map(|found| &found.bytes[..])
@@ -220,13 +227,17 @@ impl Image {
         self.debug.get()?.as_ref().map(|found| &*found.path)
     }
 
+    /// Its debug file. For an image that the user added, the `relative` path is from its folder.
+    pub(crate) fn debug_used(&self) -> Option<UsedFile> {
+        self.debug.get()?.as_ref()?.used()
+    }
+
     pub(crate) fn files_used(&self) -> Vec<UsedFile> {
         let content = self.content.get().and_then(|content| content.as_ref().ok());
         match (&self.origin, content) {
             (Origin::Core(core, _), Some(_)) => core.files_used(),
             (Origin::Recorded { .. }, Some(content)) => {
-                let debug = self.debug.get().and_then(Option::as_ref);
-                [&content.file].into_iter().chain(debug).filter_map(Found::used).collect()
+                content.file.used().into_iter().chain(self.debug_used()).collect()
             }
             _ => Vec::new(),
         }
@@ -280,7 +291,7 @@ impl Image {
                 let id = self.recorded_build_id();
                 search.code_file(&self.name, self.kind, id, |file| accept(file, anchor.as_deref()))
             }
-            Origin::Given | Origin::Core(..) => {
+            Origin::Given | Origin::Added(_) | Origin::Core(..) => {
                 let file = Candidate { path: self.path.clone(), relative: None }.open();
                 accept(file.map_err(|error| error.to_string())?, None)
             }

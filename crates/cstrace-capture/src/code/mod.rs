@@ -12,6 +12,7 @@ mod search;
 mod space;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cstrace_decode::{Code, Context, ImageId, Memory, Moment, View};
 
@@ -46,7 +47,7 @@ pub(crate) struct CodeMap {
     /// What the user added, which every view sees first.
     overlay: Space,
     /// Keeps the bundle open that the images are in.
-    pub bundle: Option<std::sync::Arc<crate::bundle::Bundle>>,
+    pub bundle: Option<Arc<crate::bundle::Bundle>>,
 }
 
 impl CodeMap {
@@ -54,8 +55,9 @@ impl CodeMap {
         Self { images, spaces, selector, overlay: Space::default(), bundle: None }
     }
 
-    pub fn add_elf(&mut self, option: &ElfOption) -> Result<()> {
-        option.load(&mut self.images)?.into_iter().for_each(|mapping| self.overlay.map(mapping));
+    pub fn add_elf(&mut self, option: &ElfOption, search: &Arc<Search>) -> Result<()> {
+        let mappings = option.load(search, &mut self.images)?;
+        mappings.into_iter().for_each(|mapping| self.overlay.map(mapping));
         Ok(())
     }
 

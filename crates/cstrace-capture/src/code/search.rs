@@ -58,12 +58,6 @@ pub(crate) struct Search {
     debuginfod: Option<super::Debuginfod>,
 }
 
-impl Default for Search {
-    fn default() -> Self {
-        Self::new(&OpenOptions::default(), None)
-    }
-}
-
 impl Search {
     pub fn new(options: &OpenOptions, release: Option<String>) -> Self {
         let in_symfs = options.symfs.as_ref().map(|symfs| symfs.join(CACHE));
@@ -174,11 +168,11 @@ impl Search {
         file: &object::File<'_>,
     ) -> Option<Found> {
         let id = file.build_id().ok().flatten().filter(|id| !id.is_empty());
-        let link = file.gnu_debuglink().ok().flatten();
+        let link = debug_link(file);
         let mut candidates = self.in_caches(id, "debug");
         let mut names = vec![format!("{DEBUG_ROOT}/{name}.debug"), format!("{DEBUG_ROOT}/{name}")];
         names.extend(id.map(|id| format!("{DEBUG_ROOT}/{}.debug", by_id(id))));
-        if let Some(link) = link.and_then(|(link, _)| str::from_utf8(link).ok()) {
+        if let Some((link, _)) = link {
             let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
             let beside = confined(link).map(|link| Candidate {
                 relative: confined(folder).map(|folder| folder.join(&link)),
@@ -190,8 +184,10 @@ impl Search {
             names.push(format!("{DEBUG_ROOT}/{folder}/{link}"));
         }
         candidates.extend(names.iter().filter_map(|name| self.under_root(name)));
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let belongs = |found: &Found| match (id, link) {
-            _ if found.path == path => false,
+            // A link can have the file's own name, and a folder has many.
+            _ if real(&found.path) == real(path) => false,
             (Some(id), _) => verify(found, id).is_ok(),
             (None, link) => link.is_some_and(|(_, sum)| crc32fast::hash(&found.bytes) == sum),
         };
@@ -199,6 +195,27 @@ impl Search {
         let mut found =
             candidates.into_iter().chain(remote).filter_map(|it| it.open().ok()).find(belongs)?;
         found.relative = id.map(|id| cached(id, "debug")).or(found.relative);
+        Some(found)
+    }
+
+    /// The same for a `file` that the user added, which need not be below the root. The result's
+    /// `relative` path is from the folder of `path`.
+    pub(super) fn added_debug_file(&self, path: &Path, file: &object::File<'_>) -> Option<Found> {
+        let (folder, leaf) = (path.parent()?, Path::new(path.file_name()?));
+        let real = |folder: &Path| Path::new(".").join(folder).canonicalize().ok();
+        let find = |search: &Self| {
+            let below = || Some(real(folder)?.strip_prefix(real(&search.root)?).ok()?.join(leaf));
+            let name = below().unwrap_or_else(|| leaf.to_owned());
+            search.debug_file(&name.to_string_lossy(), path, file)
+        };
+        let at = |root: &Path| {
+            Self::new(&OpenOptions { symfs: Some(root.to_owned()), ..Default::default() }, None)
+        };
+        let mut found = [&at(folder), &at(Path::new("/")), self].into_iter().find_map(find)?;
+        found.relative = match debug_link(file).and_then(|(link, _)| confined(link)) {
+            Some(link) if link == leaf => Some(Path::new(".debug").join(link)),
+            link => link.or(found.relative),
+        };
         Some(found)
     }
 
@@ -213,6 +230,12 @@ impl Search {
         let file = |entry: PathBuf| if is_file(&entry) { entry } else { entry.join(leaf) };
         entries.map(|entry| Candidate { path: file(entry), relative: None }).collect()
     }
+}
+
+/// The name and checksum that `file` gives for its debug file.
+fn debug_link<'a>(file: &object::File<'a>) -> Option<(&'a str, u32)> {
+    let (name, sum) = file.gnu_debuglink().ok()??;
+    Some((str::from_utf8(name).ok()?, sum))
 }
 
 fn is_absence(error: &io::Error) -> bool {

@@ -43,7 +43,8 @@ impl<'a> Builder<'a> {
                 let text =
                     recorded.find(|mmap| mmap.name.ends_with("]_text")).map(|mmap| mmap.offset);
                 let address = guest.address.or(text.filter(|&address| address != 0));
-                ElfOption { path: guest.path.clone(), address }.load(&mut self.images)?
+                ElfOption { path: guest.path.clone(), address }
+                    .load(&self.search, &mut self.images)?
             }
             None => {
                 let image = unavailable(&mut self.images, GUEST_KERNEL, NO_GUEST);

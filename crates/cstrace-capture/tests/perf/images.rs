@@ -1,4 +1,4 @@
-use cstrace_capture::Image;
+use cstrace_capture::{ElfOption, Image};
 use cstrace_encode::Location;
 use cstrace_encode::containers::perf::AUX_RAW;
 
@@ -154,6 +154,45 @@ fn a_debug_link_is_checked_by_its_sum() {
     machine.put(".debug/app.dbg", &debug);
     map(&mut data, 2, "/app");
     assert_eq!(image(&machine.open(&data.finish()), "/app").debug_bytes(), Some(&debug[..]));
+}
+
+#[test]
+fn the_debug_file_of_an_added_elf_is_found_and_packed() {
+    let debug =
+        Elf { sections: vec![(".debug_info", vec![1])], ..program(3).with_id(&ID) }.finish();
+    let linked = |name: &[u8; 4]| {
+        let link = [*name, crc32fast::hash(&debug).to_le_bytes()].concat();
+        Elf { sections: vec![(".gnu_debuglink", link)], ..program(3) }
+    };
+    let with_id = program(3).with_id(&ID);
+    for (elf, at, debug_at) in [
+        (&with_id, "work/app", &*format!("root/usr/lib/debug/{IN_CACHE}.debug")),
+        (&with_id, "work/app", &format!("cache/{IN_CACHE}/debug")),
+        (&with_id, "root/bin/app", "root/usr/lib/debug/bin/app"),
+        (&linked(b"dbg\0"), "root/bin/app", "root/usr/lib/debug/bin/app.debug"),
+        (&linked(b"dbg\0"), "work/app", "work/dbg"),
+        (&linked(b"app\0"), "work/../work/app", "work/.debug/app"),
+        (&linked(b"app\0").with_id(&ID), "work/../work/app", &format!("cache/{IN_CACHE}/debug")),
+    ] {
+        let machine = Machine::new();
+        machine.put(debug_at, &debug);
+        let options = OpenOptions {
+            symfs: Some(machine.root().join("root")),
+            buildid_dir: Some(machine.root().join("cache")),
+            elfs: vec![ElfOption { path: machine.put(at, &elf.finish()), address: None }],
+            ..OpenOptions::default()
+        };
+        let check = |capture: &Capture| {
+            assert_eq!(decode(capture).lengths(), [3]);
+            assert!(capture.images().last().unwrap().debug_bytes() == Some(&debug), "{debug_at}");
+        };
+        let capture = machine.open_with(&call_of("/other"), options.clone()).unwrap();
+        check(&capture);
+        let mut bundle = Vec::new();
+        capture.pack(&options).unwrap().write(Path::new("bundle"), &mut bundle).unwrap();
+        drop(machine);
+        check(&Machine::new().open(&bundle));
+    }
 }
 
 #[test]
