@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::Capture;
+use crate::{Capture, Error};
 
 /// The files that no output may replace.
 #[derive(Clone, Debug, Default)]
@@ -14,7 +14,8 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The trace, descriptions and code of `capture`. Its debug files count once they were read.
+    /// The trace, descriptions and code of `capture`. Code that has to be searched for, and debug
+    /// files, count once they were read.
     pub fn of(capture: &Capture) -> Self {
         let mut inputs = Self::default();
         inputs.add_capture(capture);
@@ -51,7 +52,18 @@ impl Inputs {
         self.folders.extend(other.folders.iter().cloned());
     }
 
-    pub(super) fn has(&self, real: &Path) -> bool {
+    /// Fails if the output `path` is one of them. [`OutputFile::create`](super::OutputFile::create)
+    /// does this itself. Do it again if code was first looked for after that.
+    pub fn spare(&self, path: &Path) -> Result<(), Error> {
+        match path.canonicalize().is_ok_and(|real| self.has(&real) && !real.is_dir()) {
+            true => {
+                Err(Error::new(path, "is an input, and was left as it is: name another output"))
+            }
+            false => Ok(()),
+        }
+    }
+
+    fn has(&self, real: &Path) -> bool {
         let name = real.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let describes = name.ends_with(".ini") || name == "data" || name.starts_with("data.");
         self.files.contains(real)

@@ -104,15 +104,8 @@ struct Temporary {
 impl OutputFile {
     /// Starts the file at `path`. If that is a link, what it points to is replaced.
     pub fn create(path: &Path, inputs: &Inputs) -> Result<Self, Error> {
+        inputs.spare(path)?;
         let (real, old) = (path.canonicalize().ok(), path.metadata().ok());
-        if real.as_ref().is_some_and(|real| inputs.has(real))
-            && old.as_ref().is_some_and(|old| !old.is_dir())
-        {
-            return Err(Error::new(
-                path,
-                "is an input, and was left as it is: name another output",
-            ));
-        }
         let open = || match old {
             Some(old) if !old.is_file() => Ok((File::options().write(true).open(path)?, None)),
             old => {

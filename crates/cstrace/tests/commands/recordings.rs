@@ -40,6 +40,23 @@ fn info_tells_how_it_was_recorded_and_which_builds_it_needs() {
     assert!(out.contains(&format!("but {} was recorded", "02".repeat(20))), "{out}");
 }
 
+#[test]
+fn code_that_was_searched_for_is_an_input() {
+    let (shell, recording, _) = recorded();
+    // With a build ID, a file is also found by its name alone.
+    for words in [
+        "export --to perf --itrace=b -o",
+        "export --to perfetto -o",
+        "export --to folded -o",
+        "report --html",
+        "pack -o",
+    ] {
+        let ran = shell.run(&format!("{words} root/bin/program0 --symfs root/bin"));
+        assert!(ran.status == 1 && ran.err.contains("program0: is an input"), "{words}: {ran:?}");
+        assert!(fs::read(shell.path("root/bin/program0")).unwrap() == recording.files[0].1);
+    }
+}
+
 #[cfg(feature = "debuginfod")]
 #[test]
 fn debuginfod_supplies_missing_files_and_is_not_trusted() {

@@ -231,6 +231,8 @@ fn perf(args: &Args) -> Result<(), Failure> {
         out.keep_private()?;
         let (options, filter) = (args.input.decode_options(), args.filters.filter());
         let written = export::perf::write::<Failure>(&capture, &options, &filter, &itrace, out)?;
+        // Decoding is what finds the code.
+        Inputs::of(&capture).spare(&args.output)?;
         let empty = (!written.has_execution).then(|| args.filters.why_empty());
         verdict::give(&capture, &written.losses, empty, args.strict)?;
         match written.samples {
