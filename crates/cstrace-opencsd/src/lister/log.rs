@@ -37,7 +37,10 @@ impl<'a> Log<'a> {
 }
 
 fn failure(path: &Path, error: &io::Error) -> Error {
-    cstrace_capture::Error::new(path, error.to_string()).into()
+    match error.kind() {
+        kind @ io::ErrorKind::BrokenPipe => Error::Output(kind.into()),
+        _ => cstrace_capture::Error::new(path, error).into(),
+    }
 }
 
 fn append(path: &Path, snapshot: &Path) -> io::Result<Appendix> {

@@ -91,8 +91,15 @@ impl Drop for OutputFolder {
 pub struct OutputFile {
     /// As the user gave it.
     path: PathBuf,
-    writer: BufWriter<File>,
+    writer: BufWriter<Watched>,
     temporary: Option<Temporary>,
+}
+
+/// Remembers a broken pipe, since the writers of some formats hide the kind of an error.
+#[derive(Debug)]
+struct Watched {
+    file: File,
+    has_lost_reader: bool,
 }
 
 #[derive(Debug)]
@@ -117,7 +124,7 @@ impl OutputFile {
         let (file, temporary) = open().map_err(|error| Error::new(path, error))?;
         Ok(Self {
             path: path.to_owned(),
-            writer: BufWriter::with_capacity(1 << 16, file),
+            writer: BufWriter::with_capacity(1 << 16, Watched { file, has_lost_reader: false }),
             temporary,
         })
     }
@@ -127,9 +134,18 @@ impl OutputFile {
         #[cfg(unix)]
         if self.temporary.is_some() {
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
-            self.writer.get_ref().set_permissions(private).map_err(|error| self.blame(error))?;
+            self.writer
+                .get_ref()
+                .file
+                .set_permissions(private)
+                .map_err(|error| self.blame(error))?;
         }
         Ok(())
+    }
+
+    /// Whether it is a pipe, and a write has failed because nobody reads it any more.
+    pub fn has_lost_reader(&self) -> bool {
+        self.writer.get_ref().has_lost_reader
     }
 
     /// Names this file as the place of `error`.
@@ -213,6 +229,23 @@ impl Write for OutputFile {
 impl Seek for OutputFile {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.writer.seek(position)
+    }
+}
+
+impl Write for Watched {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes);
+        written.inspect_err(|it| self.has_lost_reader |= it.kind() == io::ErrorKind::BrokenPipe)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Seek for Watched {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        self.file.seek(position)
     }
 }
 

@@ -125,6 +125,23 @@ fn full_standard_output_is_an_error_and_a_closed_one_is_not() {
 }
 
 #[test]
+fn a_closed_pipe_that_is_named_as_the_output_is_no_error_either() {
+    let shell = Shell::new();
+    for words in [
+        "pack demo -o",
+        "report demo --html",
+        "export demo --to perfetto --by-instructions -o",
+        "export demo --to folded -o",
+        "lister -ss_dir demo -decode -logfilename",
+    ] {
+        // Unlike a FIFO, a pipe with no name can be opened when it has no reader.
+        let mut command = shell.command(cstrace(), &format!("{words} /dev/stdout"));
+        let output = command.stdout(io::pipe().unwrap().1).output().unwrap();
+        assert_eq!((output.status.code(), &*text(&output.stderr[..])), (Some(0), ""), "{words}");
+    }
+}
+
+#[test]
 fn an_interrupted_command_says_so() {
     let shell = Shell::new();
     for words in WRITERS.iter().chain(PRINTERS).filter(|words| !words.starts_with("lister")) {
@@ -247,8 +264,11 @@ fn a_pipe_or_device_in_a_capture_is_refused_unopened() {
                     shell.assert_untouched(words);
                 }
             }
-            let given = shell.run(&format!("check {name}"));
-            assert!(given.status == 1 && given.err.contains(&cause), "{given:?}");
+            cstrace::demo::write(&shell.path("sound")).unwrap();
+            for words in ["check", "check sound --elf"] {
+                let given = shell.run(&format!("{words} {name}"));
+                assert!(given.status == 1 && given.err.contains(&cause), "{given:?}");
+            }
         }
     }
 }

@@ -50,11 +50,10 @@ pub fn prepare(
 ) -> Result<Closed, Failure> {
     watch_signals();
     let mut file = OutputFile::create(path, inputs)?;
-    match fill(&mut file) {
+    match fill(&mut file).and_then(|()| Ok(file.flush()?)) {
         Ok(()) => Ok(file.close()?),
-        Err(Failure::Output(error)) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(file.blame(error).into())
-        }
+        Err(_) if file.has_lost_reader() => Err(Failure::Output(io::ErrorKind::BrokenPipe.into())),
+        Err(Failure::Output(error)) => Err(file.blame(error).into()),
         Err(failure) => Err(failure),
     }
 }
