@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex, Weak};
 pub use pack::Packed;
 
 use crate::error::{Error, InFile, Result};
-use crate::file::{Opened, open_regular};
+use crate::file::{CHANGED, Opened, Version, open_regular};
 use crate::{Capture, OpenOptions, lock};
 use manifest::Manifest;
 
@@ -32,6 +32,8 @@ static OPEN: Mutex<Vec<Weak<Bundle>>> = Mutex::new(Vec::new());
 #[derive(Debug)]
 pub(crate) struct Bundle {
     path: PathBuf,
+    /// That of the archive in which the members were found.
+    version: Version,
     /// Each member's offset and length.
     members: BTreeMap<PathBuf, (u64, u64)>,
     /// The user's symfs, which supplies what the bundle's lacks.
@@ -47,10 +49,16 @@ pub(crate) fn is_bundle(path: &Path) -> bool {
 }
 
 pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Capture> {
+    let archive = Opened::on_disk(path).in_file(path)?;
+    let version = archive.version();
     let members =
-        index(path).map_err(|why| Error::new(path, format!("is a damaged bundle: {why}")))?;
-    let bundle =
-        Arc::new(Bundle { path: path.to_owned(), members, more_files: options.symfs.clone() });
+        index(archive).map_err(|why| Error::new(path, format!("is a damaged bundle: {why}")))?;
+    let bundle = Arc::new(Bundle {
+        path: path.to_owned(),
+        version,
+        members,
+        more_files: options.symfs.clone(),
+    });
     let mut open = lock(&OPEN);
     open.retain(|bundle| bundle.strong_count() != 0);
     open.push(Arc::downgrade(&bundle));
@@ -69,8 +77,8 @@ pub(crate) fn open(path: &Path, options: &OpenOptions) -> Result<Capture> {
     Ok(capture)
 }
 
-fn index(path: &Path) -> io::Result<BTreeMap<PathBuf, (u64, u64)>> {
-    let Opened { file, len: size, .. } = Opened::on_disk(path)?;
+fn index(archive: Opened) -> io::Result<BTreeMap<PathBuf, (u64, u64)>> {
+    let Opened { file, len: size, .. } = archive;
     let mut members = BTreeMap::new();
     for entry in tar::Archive::new(file).entries_with_seek()? {
         let entry = entry?;
@@ -114,9 +122,12 @@ pub(crate) fn holds(path: &Path) -> bool {
 pub(crate) fn open_member(path: &Path) -> Option<io::Result<Opened>> {
     let (bundle, member) = holder(path)?;
     Some(match (bundle.members.get(&member), &bundle.more_files, member.strip_prefix(SYMFS)) {
-        (Some(&(offset, len)), ..) => {
-            Opened::on_disk(&bundle.path).and_then(|whole| whole.part(offset, len))
-        }
+        (Some(&(offset, len)), ..) => Opened::on_disk(&bundle.path).and_then(|whole| {
+            match whole.version() == bundle.version {
+                true => whole.part(offset, len),
+                false => Err(io::Error::other(CHANGED)),
+            }
+        }),
         (None, Some(folder), Ok(rest)) => open_regular(&folder.join(rest)),
         _ => Err(io::Error::new(io::ErrorKind::NotFound, "not in the bundle")),
     })

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::manifest::{Elf, Manifest, VERSION};
 use super::{MANIFEST, SYMFS, inside};
 use crate::error::{Error, InFile, Result};
-use crate::file::open_regular;
+use crate::file::{SHRANK, open_regular};
 use crate::{Capture, Container, ElfOption, ImageKind, OpenOptions, perf, snapshot};
 
 const CAPTURE: &str = "capture";
@@ -124,7 +124,7 @@ impl Packed {
                 open_regular(original).and_then(|file| file.reader()).in_file(original)?;
             append(name, file.limit(), &mut file)?;
             if file.limit() != 0 {
-                return Err(Error::new(original, "shrank while being read"));
+                return Err(Error::new(original, SHRANK));
             }
         }
         archive.into_inner().and_then(|mut out| out.flush()).in_file(path)

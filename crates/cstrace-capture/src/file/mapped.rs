@@ -9,7 +9,7 @@ use memmap2::{Mmap, MmapOptions};
 
 #[cfg(unix)]
 use super::bus_errors::Guard;
-use super::{Opened, SHRANK, open_regular};
+use super::{CHANGED, Opened, SHRANK, open_regular};
 
 /// The bytes of a file. If it is changed meanwhile, they are wrong, and [`Self::verify`] says so.
 #[derive(Debug)]
@@ -53,9 +53,7 @@ impl Mapped {
         let now = fs::metadata(path).ok().filter(|now| is_same_file(now, then));
         match now {
             Some(now) if now.len() < then.len() => Err(SHRANK),
-            Some(now) if !may_grow && now.modified().ok() != then.modified().ok() => {
-                Err("changed while being read")
-            }
+            Some(now) if !may_grow && now.modified().ok() != then.modified().ok() => Err(CHANGED),
             #[cfg(unix)]
             _ if self.guard.is_hit() => Err("shrank or became unreadable while being read"),
             _ => Ok(()),

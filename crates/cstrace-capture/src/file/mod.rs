@@ -10,13 +10,18 @@ use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 pub(crate) use mapped::Mapped;
 
 use crate::bundle;
 use crate::error::{Error, InFile, Result};
 
-const SHRANK: &str = "shrank while being read";
+pub(crate) const SHRANK: &str = "shrank while being read";
+pub(crate) const CHANGED: &str = "changed while being read";
+
+/// A file's length, and when it was last written.
+pub(crate) type Version = (u64, Option<SystemTime>);
 
 /// The part of `file` that a path names: all of it, unless the path leads into a bundle.
 pub(crate) struct Opened {
@@ -37,6 +42,11 @@ impl Opened {
         let file = File::open(path)?;
         let metadata = file.metadata()?;
         Ok(Self { file, offset: 0, len: metadata.len(), on_disk: (path.to_owned(), metadata) })
+    }
+
+    /// What shows whether the file was changed or replaced.
+    pub fn version(&self) -> Version {
+        (self.on_disk.1.len(), self.on_disk.1.modified().ok())
     }
 
     /// The `len` bytes from `offset` on.

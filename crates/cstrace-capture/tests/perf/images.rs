@@ -196,6 +196,26 @@ fn the_debug_file_of_an_added_elf_is_found_and_packed() {
 }
 
 #[test]
+fn no_code_comes_from_a_bundle_that_took_the_place_of_the_open_one() {
+    let mut data = recording(&CONFIG, 1);
+    map(&mut data, 2, "/app");
+    let file = data.trace(at(9), &calls(&CONFIG, USER, &[(TEXT, 5)]), AUX_RAW).finish();
+    let [old, new] = [3, 300].map(|instructions| {
+        let (machine, mut bundle) = (Machine::new(), Vec::new());
+        machine.put("app", &program(instructions).finish());
+        let capture = machine.open(&file);
+        assert_eq!(decode(&capture).lengths(), [instructions as u32]);
+        capture.pack(&machine.options()).unwrap().write(Path::new("bundle"), &mut bundle).unwrap();
+        bundle
+    });
+    let machine = Machine::new();
+    let capture = machine.open(&old);
+    fs::rename(machine.put("new", &new), capture.path()).unwrap();
+    assert_eq!(decode(&capture).gaps, [missing("/app")]);
+    assert_eq!(image(&capture, "/app").bytes(), Err("changed while being read"));
+}
+
+#[test]
 fn a_32_bit_process_has_its_own_vdso() {
     let (machine, mut data) = (Machine::new(), recording(&CONFIG, 1));
     let thumb = Assembler::new(0, Isa::T32).narrow_filler(5).ret().finish().bytes;
