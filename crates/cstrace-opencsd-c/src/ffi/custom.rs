@@ -155,13 +155,11 @@ impl Decoder for Custom {
 
     /// Gives it bytes with consecutive indexes, since it counts from the first.
     fn take(&mut self, Input { bytes, offset }: Input<'_>, _: &mut Cache) -> (usize, Response) {
-        let index = |at: usize| self.indexes.get(offset + at as u64);
         let (mut used, mut response) = (0, Response::CONTINUE);
         while used < bytes.len() && !response.stops() {
-            let end =
-                (used + 1..bytes.len()).find(|&at| index(at) != index(at - 1).wrapping_add(1));
-            let (len, answer) =
-                self.call(Op::DATA, index(used), &bytes[used..end.unwrap_or(bytes.len())]);
+            let (offset, rest) = (offset + used as u64, &bytes[used..]);
+            let run = &rest[..self.indexes.consecutive(offset, rest.len())];
+            let (len, answer) = self.call(Op::DATA, self.indexes.get(offset), run);
             used += len;
             response.worsen(answer);
         }

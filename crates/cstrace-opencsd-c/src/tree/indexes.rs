@@ -37,6 +37,15 @@ impl Indexes {
         self.ring.get(offset as usize % KEPT).copied().unwrap_or(offset as u32)
     }
 
+    /// How many of the `len` bytes from `offset` on have consecutive indexes.
+    pub fn consecutive(&self, offset: u64, len: usize) -> usize {
+        if self.ring.is_empty() {
+            return len;
+        }
+        let index = |at: usize| self.get(offset + at as u64);
+        (1..len).find(|&at| index(at) != index(at - 1).wrapping_add(1)).unwrap_or(len)
+    }
+
     /// Whether `offset` is too old for [`Self::get`].
     pub fn has_forgotten(&self, offset: u64) -> bool {
         self.end.saturating_sub(offset) > (KEPT - FRAME) as u64

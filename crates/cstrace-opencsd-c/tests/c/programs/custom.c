@@ -47,11 +47,31 @@ static ocsd_err_t to_text(const void *packet, char *text, int size) {
     return OCSD_OK;
 }
 
+// A wait must not cost time for all the rest of the block. With this one, that would take many minutes.
+static void wait_in_a_long_block(void) {
+    enum { SIZE = 1 << 28, WAITS = 10000 };
+    uint8_t *block = memset(malloc(SIZE), 0, WAITS);
+    unsigned char id;
+    struct tally tally = {.tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0), .wait_every = 1};
+    OK(ocsd_dt_create_decoder(tally.tree, "steps", OCSD_CREATE_FLG_FULL_DECODER, &id, &id));
+    OK(ocsd_dt_set_gen_elem_outfn(tally.tree, count, &tally));
+    OK(ocsd_dt_add_buffer_mem_acc(tally.tree, BASE, OCSD_MEM_SPACE_ANY, (uint8_t *)LOOP_OF_2, 16));
+    for (uint32_t at = 0, used; at < WAITS; at += used) {
+        CHECK(ocsd_dt_process_data(tally.tree, OCSD_OP_DATA, at, SIZE - at, block + at, &used) == OCSD_RESP_WAIT);
+        tally.is_waiting = 0;
+        CHECK(ocsd_dt_process_data(tally.tree, OCSD_OP_FLUSH, 0, 0, NULL, NULL) == OCSD_RESP_CONT);
+    }
+    CHECK(tally.instructions[0] == WAITS);
+    ocsd_destroy_dcd_tree(tally.tree);
+    free(block);
+}
+
 int main(void) {
     ocsd_extern_dcd_fact_t factory = {create, destroy, get_id, to_text, OCSD_PROTOCOL_END};
     OK(ocsd_register_custom_decoder("steps", &factory));
     CHECK(factory.protocol_id == OCSD_PROTOCOL_CUSTOM_0);
     CHECK(ocsd_register_custom_decoder("steps", &factory) == OCSD_ERR_DCDREG_NAME_REPEAT);
+    wait_in_a_long_block();
 
     // A port with HSYNC alone, whose second frame names no ID.
     struct trace frames = {.bytes = {ID << 1 | 1, 1, 0xff, 0x7f, [19] = 1, [21] = 9}, .size = 34};
@@ -75,5 +95,5 @@ int main(void) {
     OK(ocsd_deregister_decoders());
     CHECK(ocsd_pkt_str(factory.protocol_id, "\3", text, sizeof text) == OCSD_ERR_NO_PROTOCOL);
     ocsd_destroy_dcd_tree(tally.tree);
-    CHECK(destroyed == 1);
+    CHECK(destroyed == 2);
 }
