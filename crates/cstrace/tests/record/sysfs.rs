@@ -185,6 +185,15 @@ fn a_failure_leaves_every_device_disabled_and_no_output() {
 }
 
 #[test]
+fn a_command_gets_its_real_time_signals() {
+    let mock = Mock::linux_6_1();
+    mock.script("work", "trap 'echo caught' 40; kill -40 $$; kill -41 $$");
+    let ended = mock.record("--backend sysfs ./work");
+    assert_eq!((ended.code, &*ended.out), (Some(128 + 41), "caught\n"), "{ended:?}");
+    assert!(mock.root().join("snapshot/trace_0.bin").exists());
+}
+
+#[test]
 fn an_interrupt_ends_the_recording_and_disables_every_device() {
     for command in ["", "sleep 60"] {
         let mock = Mock::linux_6_1();

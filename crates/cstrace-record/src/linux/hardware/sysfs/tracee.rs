@@ -1,13 +1,15 @@
 //! A command under ptrace, which holds it still where its mappings must be read.
 
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::ffi::{OsString, c_int};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus};
 
+use nix::errno::Errno;
+use nix::libc;
 use nix::sched::{CpuSet, sched_setaffinity};
-use nix::sys::ptrace::{self, Event, Options};
+use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use crate::linux::At;
@@ -63,40 +65,49 @@ impl Tracee {
 
     /// Lets it run to its next stop, which is a system call only if `to_syscall`.
     pub fn resume(&mut self, to_syscall: bool, signals: &mut Signals) -> Result<Stop> {
-        let mut signal = None;
+        const AT_SYSCALL: c_int = libc::SIGTRAP | 0x80;
+        let mut signal = 0;
         loop {
-            // This fails only if the command was killed, which the wait reports.
-            let _ = if to_syscall {
-                ptrace::syscall(self.pid, signal)
-            } else {
-                ptrace::cont(self.pid, signal)
-            };
+            self.restart(to_syscall, signal);
             let status = loop {
-                match waitpid(self.pid, Some(WaitPidFlag::WNOHANG)).at(&self.name)? {
-                    WaitStatus::StillAlive => std::thread::sleep(process::POLL / 8),
-                    status => break status,
+                match self.poll().at(&self.name)? {
+                    Some(status) => break status,
+                    None => std::thread::sleep(process::POLL / 8),
                 }
                 signals.forward(self.id(), |_| false);
             };
-            signal = None;
-            let code = match status {
-                WaitStatus::PtraceSyscall(_) => return Ok(Stop::Syscall),
-                WaitStatus::PtraceEvent(_, _, event)
-                    if event == Event::PTRACE_EVENT_EXIT as i32 =>
-                {
-                    return Ok(Stop::Exiting);
+            let event = status.into_raw() >> 16;
+            signal = match (status.stopped_signal(), event) {
+                (Some(AT_SYSCALL), _) => return Ok(Stop::Syscall),
+                (Some(_), libc::PTRACE_EVENT_EXIT) => return Ok(Stop::Exiting),
+                (Some(signal), 0) => signal,
+                (Some(_), _) => 0,
+                (None, _) => {
+                    self.has_ended = true;
+                    return Ok(Stop::Ended(process::exit_code(status)));
                 }
-                WaitStatus::Exited(_, code) => code,
-                WaitStatus::Signaled(_, signal, _) => 128 + signal as i32,
-                WaitStatus::Stopped(_, stopped_by) => {
-                    signal = Some(stopped_by);
-                    continue;
-                }
-                _ => continue,
             };
-            self.has_ended = true;
-            return Ok(Stop::Ended(code as u8));
         }
+    }
+}
+
+/// nix's forms of these calls cannot express a real-time signal.
+#[allow(unsafe_code)]
+impl Tracee {
+    /// Delivers `signal` unless it is 0. This fails only if the command was killed, which
+    /// [`Self::poll`] reports.
+    fn restart(&self, to_syscall: bool, signal: c_int) {
+        let request = if to_syscall { libc::PTRACE_SYSCALL } else { libc::PTRACE_CONT };
+        // SAFETY: these requests follow no pointer.
+        unsafe { libc::ptrace(request, self.pid.as_raw(), 0usize, signal as usize) };
+    }
+
+    /// `None` while it runs.
+    fn poll(&self) -> nix::Result<Option<ExitStatus>> {
+        let mut status = 0;
+        // SAFETY: `status` outlives the call.
+        let changed = unsafe { libc::waitpid(self.pid.as_raw(), &mut status, libc::WNOHANG) };
+        Ok((Errno::result(changed)? != 0).then(|| ExitStatus::from_raw(status)))
     }
 }
 
