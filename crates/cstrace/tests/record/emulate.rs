@@ -29,6 +29,19 @@ fn what_only_hardware_can_do_is_refused() {
 }
 
 #[test]
+fn an_emulator_that_a_signal_ends_at_once_is_not_blamed() {
+    let mock = crate::mock::Mock::linux_6_1();
+    mock.script("program", "");
+    let program = cstrace::encode::containers::elf::Elf::new(0x1000, &[0; 4]);
+    fs::write(mock.root().join("program"), program.finish()).unwrap();
+    for (end, cause) in [("exit 1", "did not load the plugin"), ("kill $$", "SIGTERM")] {
+        mock.script("qemu", &format!("[ $1 = --version ] && echo qemu version 7.2.0 || {end}"));
+        let line = "cstrace record --emulate --qemu ./qemu ./program";
+        Ended::of(&mut command_in(mock.root(), line)).fails_with(cause);
+    }
+}
+
+#[test]
 #[ignore = "needs QEMU and a cross compiler"]
 fn options_of_detail_change_the_trace_and_not_what_it_says() {
     let program = Program::build("phases", STATIC);

@@ -154,7 +154,8 @@ impl Recorder for Emulation {
             // The failure to report is the recording's.
             let _ = (child.kill(), child.wait());
         })?;
-        if channel.connected.load(Relaxed) == 0 {
+        // A signal can end QEMU before it has come to the plugin.
+        if channel.connected.load(Relaxed) == 0 && status.signal().is_none() {
             return Err(Error::file(
                 &qemu.path,
                 format!("did not load the plugin: {}", qemu::INSTALL),
