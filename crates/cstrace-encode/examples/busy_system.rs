@@ -9,6 +9,7 @@ use std::fs;
 use std::path::Path;
 
 use cstrace_encode::containers::perf::{Attribution, Sinks, System, TraceIds};
+use cstrace_encode::containers::save;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -33,11 +34,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         ..System::SMALL
     };
     let recording = system.record();
-    fs::create_dir_all(folder.join("symfs/bin"))?;
+    save(folder.join("symfs"), &recording.files)?;
     fs::write(folder.join("perf.data"), recording.data.finish())?;
-    for (path, bytes) in &recording.files {
-        fs::write(folder.join("symfs").join(path), bytes)?;
-    }
     let ranges = recording.turns.iter().flat_map(|turn| recording.ranges(turn));
     println!("{} instructions", ranges.map(|range| u64::from(range.instructions)).sum::<u64>());
     Ok(())

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Format};
 use cstrace_encode::{frames, itm, stm};
 
@@ -26,11 +27,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         };
         let bytes = frames::format(TRACE_ID, &stream.repeat(bytes.div_ceil(stream.len())));
         let folder = Path::new(folder).join(kind.to_lowercase());
-        std::fs::create_dir_all(&folder)?;
         let buffer = Buffer { format: Format::Coresight, bytes, cores: vec![core] };
-        for (name, content) in snapshot::files(&[buffer]) {
-            std::fs::write(folder.join(name), content)?;
-        }
+        save(folder, &snapshot::files(&[buffer]))?;
     }
     Ok(())
 }

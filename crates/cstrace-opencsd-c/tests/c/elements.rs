@@ -7,6 +7,7 @@ use std::fs;
 use cstrace_capture::{Buffer, Capture, Layout, OpenOptions};
 use cstrace_decode::frames::Framing;
 use cstrace_decode::{Config, Profile};
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Core, Dump, Format};
 use cstrace_encode::program::{Execution, Machine, Options};
 use cstrace_encode::{etm4, frames};
@@ -141,12 +142,11 @@ fn waits_and_accessors_do_not_change_the_elements() {
     let dumps =
         || execution.images.iter().map(|image| Dump::new(image.address, image.bytes.clone()));
     let cores = configs.iter().map(|config| Core::etm4(config, dumps())).collect();
-    fs::create_dir(prefix.path("snapshot")).unwrap();
-    for (name, bytes) in
-        snapshot::files(&[snapshot::Buffer { format: Format::Coresight, bytes, cores }])
-    {
-        fs::write(prefix.path("snapshot").join(name), bytes).unwrap();
-    }
+    save(
+        prefix.path("snapshot"),
+        &snapshot::files(&[snapshot::Buffer { format: Format::Coresight, bytes, cores }]),
+    )
+    .unwrap();
     let capture = Capture::open(prefix.path("snapshot"), &OpenOptions::default()).unwrap();
     let job = job(&prefix, &capture, &capture.buffers()[0]).unwrap();
     let [first, others @ ..] =

@@ -4,6 +4,7 @@ use std::fs;
 use std::iter::successors;
 
 use cstrace_encode::containers::perf::{Attribution, Sinks, System, TraceIds};
+use cstrace_encode::containers::save;
 
 use super::*;
 
@@ -117,11 +118,8 @@ fn perf_prints_the_same_for_many_processes_and_cpus() {
     ];
     for (name, system, perfs) in systems {
         let (recording, folder) = (system.record(), prefix.path(name));
-        fs::create_dir_all(folder.join("symfs/bin")).unwrap();
+        save(folder.join("symfs"), &recording.files).unwrap();
         fs::write(folder.join("perf.data"), recording.data.finish()).unwrap();
-        for (path, bytes) in &recording.files {
-            fs::write(folder.join("symfs").join(path), bytes).unwrap();
-        }
         perfs.iter().for_each(|perf| compare(&prefix, perf, &folder));
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use cstrace_encode::containers::elf::Elf;
 use cstrace_encode::containers::perf::{Cpu, Mode, Origin, PerfData};
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace_encode::etm3::{self, Config};
 use cstrace_encode::program::{Execution, Machine, Options};
@@ -28,10 +29,7 @@ fn traced(config: &Config, run: &Execution) -> Shell {
     let buffer =
         Buffer { format: Format::Coresight, bytes, cores: vec![Core::etm3(config, dumps)] };
     let shell = Shell::new();
-    fs::create_dir(shell.path("etm")).unwrap();
-    for (name, bytes) in snapshot::files(&[buffer]) {
-        fs::write(shell.path("etm").join(name), bytes).unwrap();
-    }
+    save(shell.path("etm"), &snapshot::files(&[buffer])).unwrap();
     shell
 }
 

@@ -3,11 +3,12 @@
 use std::io::Read;
 use std::process::Stdio;
 
+use crate::common::squeezed;
 use crate::{Shell, cstrace};
 
 /// Whether `text` has `lines` in order, whatever the spacing.
 pub fn has_lines(text: &str, lines: &[&str]) -> bool {
-    let mut found = text.lines().map(|line| Vec::from_iter(line.split_whitespace()).join(" "));
+    let mut found = squeezed(text).into_iter();
     lines.iter().all(|line| found.any(|other| other.contains(line)))
 }
 

@@ -1,6 +1,8 @@
 //! The command, run as users run it.
 
 mod check;
+#[path = "../common/mod.rs"]
+mod common;
 mod etm3;
 mod firmware;
 #[cfg(target_os = "linux")]
@@ -45,10 +47,8 @@ impl Shell {
     }
 
     fn command(&self, program: &Path, words: &str) -> Command {
-        let mut command = Command::new(program);
-        // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
-        command.env_remove("LD_LIBRARY_PATH");
-        command.args(words.split_whitespace()).current_dir(self.0.path());
+        let mut command = common::command_in(self.0.path(), program);
+        command.args(words.split_whitespace());
         command
     }
 

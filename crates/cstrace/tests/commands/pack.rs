@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use cstrace::encode::containers::elf::Elf;
 use cstrace::encode::containers::perf::{AUX_RAW, Cpu, Mode, Origin, PerfData};
 use cstrace::encode::etm4::{Config, Writer};
 use cstrace::encode::program::Assembler;
@@ -10,19 +11,11 @@ use cstrace::encode::{Context, Isa};
 
 use crate::Shell;
 
-/// An AArch64 ELF file whose one segment, at 0x1000, has `count` instructions at 0x1078.
+/// An ELF file with `count` instructions at 0x1078.
 fn elf(count: usize) -> Vec<u8> {
     let mut code = Assembler::new(0, Isa::A64);
     code.filler(count - 1).ret();
-    let len = 0x78 + 4 * count as u64;
-    let header = [0x0001_0102_464c_457f, 0, 0x1_00b7_0002, 0x1078, 64, 0, 0x0038_0040 << 32, 1];
-    let segment = [5 << 32 | 1, 0, 0x1000, 0x1000, len, len, 4];
-    header
-        .into_iter()
-        .chain(segment)
-        .flat_map(u64::to_le_bytes)
-        .chain(code.finish().bytes)
-        .collect()
+    Elf::new(0x1078, &code.finish().bytes).finish()
 }
 
 /// Writes a recording that maps /bin/used and /bin/idle, with those files under `root`.
@@ -31,8 +24,12 @@ fn record(shell: &Shell) {
     let mut trace = Writer::new(&config);
     trace.start(0x1078, Context::AARCH64).atoms("E").address(0x9078).atoms("E");
     let mut data = PerfData::new(Mode::PerThread, &[Cpu::etm4(0, &config)]);
-    data.comm(process, "used").mmap2(process, 0x1000..0x2000, 0, "/bin/used");
-    data.mmap2(process, 0x3000..0x4000, 0, "/bin/idle").trace(process, trace.bytes(), AUX_RAW);
+    data.comm(process, "used").mmap2(process, 0x1000..0x2000, Elf::FIRST_PAGE, "/bin/used");
+    data.mmap2(process, 0x3000..0x4000, Elf::FIRST_PAGE, "/bin/idle").trace(
+        process,
+        trace.bytes(),
+        AUX_RAW,
+    );
     fs::write(shell.path("perf.data"), data.finish()).unwrap();
     fs::create_dir_all(shell.path("root/bin")).unwrap();
     for (name, count) in [("root/bin/used", 3), ("root/bin/idle", 4), ("extra", 5)] {
@@ -49,7 +46,7 @@ fn members(shell: &Shell, bundle: &str) -> Vec<String> {
 fn a_recording_decodes_from_its_bundle_alone() {
     let shell = Shell::new();
     record(&shell);
-    let options = "--symfs root --elf extra@0x9000 --elf root/bin/idle@0x20000";
+    let options = "--symfs root --elf extra@0x9078 --elf root/bin/idle@0x20000";
     let expected = shell.run(&format!("check --json {options}")).out;
     assert!(expected.contains("\"instructions\": 8,"), "{expected}");
     assert_eq!(shell.run(&format!("pack {options} -o b.tar")).status, 0);
@@ -86,7 +83,7 @@ fn a_bundle_of_raw_trace_remembers_its_description() {
 fn symfs_supplies_what_a_bundle_lacks() {
     let shell = Shell::new();
     record(&shell);
-    assert!(shell.run("pack --elf extra@0x9000 -o b.tar").err.contains("missing-code"));
+    assert!(shell.run("pack --elf extra@0x9078 -o b.tar").err.contains("missing-code"));
     assert_eq!(shell.run("check --strict b.tar").status, 1);
     assert_eq!(shell.run("check --strict b.tar --symfs root").status, 0);
 }

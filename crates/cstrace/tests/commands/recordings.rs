@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use cstrace::encode::containers::perf::{Recording, System};
+use cstrace::encode::containers::save;
 
 use super::*;
 
@@ -10,10 +11,7 @@ use super::*;
 fn recorded() -> (Shell, Recording, String) {
     let (shell, recording) = (Shell::new(), System::SMALL.record());
     fs::write(shell.path("perf.data"), recording.data.finish_piped()).unwrap();
-    fs::create_dir_all(shell.path("root/bin")).unwrap();
-    for (path, bytes) in &recording.files {
-        fs::write(shell.path("root").join(path), bytes).unwrap();
-    }
+    save(shell.path("root"), &recording.files).unwrap();
     let ranges = recording.turns.iter().flat_map(|turn| recording.ranges(turn));
     let instructions: u32 = ranges.map(|range| range.instructions).sum();
     (shell, recording, format!("\"instructions\": {instructions},"))
@@ -34,8 +32,7 @@ fn a_recording_comes_from_standard_input() {
 fn info_tells_how_it_was_recorded_and_which_builds_it_needs() {
     let (shell, ..) = recorded();
     fs::copy(shell.path("root/bin/program0"), shell.path("root/bin/program1")).unwrap();
-    let mut command = shell.command(cstrace(), "info --symfs root");
-    let out = printed(command.env_remove("DEBUGINFOD_URLS"));
+    let out = shell.run("info --symfs root").out;
     assert!(out.contains("Recorded per CPU") && out.contains("5 processes"), "{out}");
     assert!(out.contains(&format!("but {} was recorded", "02".repeat(20))), "{out}");
 }

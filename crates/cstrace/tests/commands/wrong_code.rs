@@ -3,6 +3,7 @@
 use std::fs;
 
 use cstrace_encode::Context;
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace_encode::etm4::{Config, Writer};
 
@@ -37,10 +38,7 @@ fn write(shell: &Shell, name: &str, program: (u64, Vec<u8>), rounds: usize, dama
     let dumps = [Dump::new(program.0, program.1), Dump::new(LIBRARY, code(0))];
     let buffer =
         Buffer { format: Format::SourceData, bytes, cores: vec![Core::etm4(&config, dumps)] };
-    fs::create_dir(shell.path(name)).unwrap();
-    for (file, bytes) in snapshot::files(&[buffer]) {
-        fs::write(shell.path(name).join(file), bytes).unwrap();
-    }
+    save(shell.path(name), &snapshot::files(&[buffer])).unwrap();
 }
 
 #[test]

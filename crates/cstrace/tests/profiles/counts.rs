@@ -1,11 +1,11 @@
 //! Counts of random programs are those of what ran, however they are decoded and merged.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use cstrace::analysis::counts::{Counted, Counts, EdgeKind};
 use cstrace::analysis::ordered::Filter;
 use cstrace::{Capture, DecodeOptions, OpenOptions};
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace_encode::etm4::{self, Config};
 use cstrace_encode::program::{Execution, Options, Truth};
@@ -35,9 +35,7 @@ impl Case {
         let buffer =
             Buffer { format: Format::SourceData, bytes, cores: vec![Core::etm4(&config, dumps)] };
         let folder = tempfile::tempdir().unwrap();
-        for (name, bytes) in snapshot::files(&[buffer]) {
-            fs::write(folder.path().join(name), bytes).unwrap();
-        }
+        save(folder.path(), &snapshot::files(&[buffer])).unwrap();
         Self { run, folder }
     }
 

@@ -1,7 +1,6 @@
 //! T32 firmware, from a snapshot that has no code and an ELF file.
 
-use std::fs;
-
+use cstrace_encode::containers::save;
 use cstrace_encode::containers::snapshot::{self, Buffer, Core, Format};
 use cstrace_encode::etm4::Config;
 
@@ -13,7 +12,7 @@ const EXPORT: &str = "$CSTRACE export snapshot --elf firmware --strict";
 fn firmware() -> Folder {
     let folder = Folder::new();
     folder.run(
-        "cp $PROGRAMS/firmware.s .; mkdir snapshot
+        "cp $PROGRAMS/firmware.s .
          $LLVM_MC -g -triple thumbv7m-none-eabi -filetype obj firmware.s -o firmware.o
          aarch64-linux-gnu-ld -m armelf -e reset -Ttext 0x8000 firmware.o -o firmware",
     );
@@ -26,9 +25,11 @@ fn firmware() -> Folder {
     }
     bytes.push(taken);
     let cores = vec![Core::etm4(&Config::CORTEX_M, [])];
-    for (name, bytes) in snapshot::files(&[Buffer { format: Format::SourceData, bytes, cores }]) {
-        fs::write(folder.path("snapshot").join(name), bytes).unwrap();
-    }
+    save(
+        folder.path("snapshot"),
+        &snapshot::files(&[Buffer { format: Format::SourceData, bytes, cores }]),
+    )
+    .unwrap();
     folder
 }
 

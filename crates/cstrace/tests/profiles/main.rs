@@ -1,5 +1,8 @@
 //! Exact counts, and the exports that are made from them.
 
+#[allow(dead_code, reason = "the other tests use the rest")]
+#[path = "../common/mod.rs"]
+mod common;
 mod consumers;
 mod counts;
 mod files;
@@ -38,10 +41,8 @@ impl Folder {
     }
 
     fn command(&self, script: &str) -> Command {
-        let mut command = Command::new("sh");
-        // With `--release`, Cargo's library path would give the peer our library for OpenCSD.
-        command.env_remove("LD_LIBRARY_PATH");
-        command.args(["-ec", script]).current_dir(self.0.path()).env("HOME", self.0.path());
+        let mut command = common::command_in(self.0.path(), "sh");
+        command.args(["-ec", script]);
         command.env("CSTRACE", env!("CARGO_BIN_EXE_cstrace"));
         command.env("PROGRAMS", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/profiles/programs"));
         command

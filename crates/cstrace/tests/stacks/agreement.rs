@@ -9,6 +9,7 @@ use cstrace::analysis::ordered::{Filter, Order, Ordered, TimeWindow};
 use cstrace::analysis::report::Report;
 use cstrace::analysis::stacks::{Profile, Scope};
 use cstrace::encode::containers::perf::{Attribution, Sinks, System, TraceIds};
+use cstrace::encode::containers::save;
 use cstrace::encode::etm4::Config;
 use cstrace::{Capture, Check, DecodeOptions, Error, Event, OpenOptions, Sink};
 use tempfile::TempDir;
@@ -40,10 +41,7 @@ fn random_system(seed: u32) -> (TempDir, Capture) {
 
 fn record(system: System) -> (TempDir, Capture) {
     let (recording, folder) = (system.record(), tempfile::tempdir().unwrap());
-    fs::create_dir(folder.path().join("bin")).unwrap();
-    for (path, bytes) in &recording.files {
-        fs::write(folder.path().join(path), bytes).unwrap();
-    }
+    save(folder.path(), &recording.files).unwrap();
     let path = folder.path().join("perf.data");
     fs::write(&path, recording.data.finish()).unwrap();
     let open = OpenOptions { symfs: Some(folder.path().into()), ..OpenOptions::default() };

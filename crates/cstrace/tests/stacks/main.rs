@@ -1,6 +1,8 @@
 //! Call stacks, and the commands that show them.
 
 mod agreement;
+#[path = "../common/mod.rs"]
+mod common;
 mod consumers;
 mod outputs;
 mod properties;
@@ -19,7 +21,7 @@ fn succeed(command: &mut Command) -> (String, String) {
 }
 
 fn cstrace(folder: &Path, words: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_cstrace"));
-    command.args(words.split_whitespace()).current_dir(folder);
+    let mut command = common::command_in(folder, env!("CARGO_BIN_EXE_cstrace"));
+    command.args(words.split_whitespace());
     command
 }

@@ -4,12 +4,9 @@ use std::fs;
 
 use cstrace::encode::etm4::Config;
 
+use crate::common::squeezed;
 use crate::story::Story;
 use crate::{cstrace, succeed};
-
-fn squeezed(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
-}
 
 #[test]
 fn calls_are_filtered_by_depth_function_and_duration() {

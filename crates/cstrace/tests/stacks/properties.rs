@@ -5,6 +5,7 @@ use std::fs;
 use cstrace::analysis::ordered::Filter;
 use cstrace::analysis::stacks::{Mark, Profile, Pruning, Scope, Timeline};
 use cstrace::encode::containers::elf::Elf;
+use cstrace::encode::containers::save;
 use cstrace::encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace::encode::etm4::{self, Config};
 use cstrace::encode::frames;
@@ -32,9 +33,8 @@ pub fn random_capture(seed: u64) -> (TempDir, Capture) {
     }
     let dumps = execution.images.iter().map(|image| Dump::new(image.address, image.bytes.clone()));
     let cores = vec![Core::etm4(&config, dumps)];
-    for (name, bytes) in snapshot::files(&[Buffer { format: Format::Coresight, bytes, cores }]) {
-        fs::write(folder.path().join(name), bytes).unwrap();
-    }
+    save(folder.path(), &snapshot::files(&[Buffer { format: Format::Coresight, bytes, cores }]))
+        .unwrap();
     let capture = Capture::open(folder.path(), &open).unwrap();
     (folder, capture)
 }

@@ -18,6 +18,7 @@
 use std::fs;
 
 use cstrace::encode::containers::elf::Elf;
+use cstrace::encode::containers::save;
 use cstrace::encode::containers::snapshot::{self, Buffer, Core, Format};
 use cstrace::encode::etm4::{self, Config};
 use cstrace::encode::program::{Assembler, Program};
@@ -53,11 +54,11 @@ impl Story {
             Buffer { format: Format::Coresight, bytes, cores: vec![Core::etm4(&config, [])] }
         };
         let folder = tempfile::tempdir().unwrap();
-        fs::create_dir(folder.path().join("trace")).unwrap();
-        for (name, bytes) in snapshot::files(&(0x10..).zip(stories).map(buffer).collect::<Vec<_>>())
-        {
-            fs::write(folder.path().join("trace").join(name), bytes).unwrap();
-        }
+        save(
+            folder.path().join("trace"),
+            &snapshot::files(&(0x10..).zip(stories).map(buffer).collect::<Vec<_>>()),
+        )
+        .unwrap();
         let bounds = |name| program.at(name).address..program.at(&format!("{name}.end")).address;
         let symbols = FUNCTIONS.map(|name| (rename(name), bounds(name))).into();
         let elf = Elf { symbols, ..Elf::new(program.address, &program.bytes) };

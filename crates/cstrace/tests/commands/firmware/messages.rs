@@ -7,7 +7,7 @@ use cstrace::encode::containers::elf::Elf;
 use cstrace::encode::itm::{self, Item};
 use cstrace::encode::{frames, stm};
 
-use super::lines;
+use super::squeezed;
 use crate::{Shell, cstrace};
 
 fn itm_shell(items: &[&[Item]]) -> Shell {
@@ -44,7 +44,7 @@ fn itm_gives_text_values_and_hardware_events() {
         "ITM timestamp: at tick 99",
         "ITM text: port 40 \"café\\u{1b}[2J\"",
     ];
-    assert_eq!((lines(&ran.out), ran.status), (expected.map(String::from).to_vec(), 0));
+    assert_eq!((squeezed(&ran.out), ran.status), (expected.map(String::from).to_vec(), 0));
 
     let json = shell.run("script --json --port 1 trace.bin").out;
     let first: serde_json::Value = serde_json::from_str(json.lines().next().unwrap()).unwrap();
@@ -61,7 +61,7 @@ fn itm_gives_text_values_and_hardware_events() {
 #[test]
 fn the_format_of_writes_can_be_forced() {
     let shell = itm_shell(&[&Item::text(0, "a\x01")]);
-    let run = |format| lines(&shell.run(&format!("script --messages {format} trace.bin")).out);
+    let run = |format| squeezed(&shell.run(&format!("script --messages {format} trace.bin")).out);
     assert_eq!(run("auto"), ["ITM text: port 0 \"a\"", "ITM message: port 0 0x01"]);
     assert_eq!(run("text"), ["ITM text: port 0 \"a\\u{1}\""]);
     assert_eq!(run("bytes"), ["ITM message: port 0 0x61", "ITM message: port 0 0x01"]);
@@ -89,8 +89,8 @@ fn stm_text_is_kept_apart_by_master_and_channel() {
         "STM_32 0.000002000: text: master 65 channel 1 \"other\"",
         "STM_32 0.000003000: text: master 64 channel 1 \"from one\"",
     ];
-    assert_eq!(lines(&shell.run("script trace.bin").out), expected);
-    assert_eq!(lines(&shell.run("script --master 64 --channel 1 trace.bin").out), expected[2..]);
+    assert_eq!(squeezed(&shell.run("script trace.bin").out), expected);
+    assert_eq!(squeezed(&shell.run("script --master 64 --channel 1 trace.bin").out), expected[2..]);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn standard_input_is_printed_before_it_ends() {
         for line in ["first\n", "second\n"] {
             probe.write_all(&encode(line)).unwrap();
             let printed = from.recv_timeout(std::time::Duration::from_secs(60)).unwrap().unwrap();
-            assert_eq!(lines(&printed), [format!("{source} text: port 0 \"{}\"", line.trim())]);
+            assert_eq!(squeezed(&printed), [format!("{source} text: port 0 \"{}\"", line.trim())]);
         }
         drop(probe);
         assert!(child.wait().unwrap().success());

@@ -10,6 +10,7 @@ use cstrace::encode::{frames, itm, stm};
 use cstrace::{Capture, DecodeOptions, Event, OpenOptions};
 
 use crate::Shell;
+use crate::common::squeezed;
 
 impl Shell {
     fn with_trace(bytes: &[u8]) -> Self {
@@ -22,11 +23,6 @@ impl Shell {
         let ran = self.run(&format!("check --json {words}"));
         serde_json::from_str(&ran.out).unwrap_or_else(|_| panic!("{words}: {ran:?}"))
     }
-}
-
-/// The lines of `text`, each with single spaces.
-fn lines(text: &str) -> Vec<String> {
-    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
 }
 
 /// The events of each source.

@@ -11,12 +11,14 @@ mod time;
 use std::fs;
 
 use cstrace::encode::containers::perf::{AUX_RAW, Cpu, Mode, Origin, PerfData};
+use cstrace::encode::containers::save;
 use cstrace::encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace::encode::etm4::{Config, Writer};
 use cstrace::encode::program::{Assembler, Program};
 use cstrace::encode::{Context, Isa, frames};
 
 use crate::Shell;
+use crate::common::squeezed;
 
 const CONFIG: Config = Config { timestamps: true, context_id: true, ..Config::ETM4 };
 const CALL: u16 = 2;
@@ -107,10 +109,7 @@ impl Shell {
         let sources: Vec<_> = ids.clone().zip(streams.iter().map(Vec::as_slice)).collect();
         let bytes = frames::interleave(1, &sources);
         let buffer = Buffer { format: Format::Coresight, bytes, cores: ids.map(core).collect() };
-        fs::create_dir_all(self.path("s")).unwrap();
-        for (name, bytes) in snapshot::files(&[buffer]) {
-            fs::write(self.path("s").join(name), bytes).unwrap();
-        }
+        save(self.path("s"), &snapshot::files(&[buffer])).unwrap();
     }
 
     /// A shell with the snapshot `s` of [`program`], and its ELF file as `app`.
@@ -146,7 +145,7 @@ impl Shell {
     fn script(&self, words: &str) -> Vec<String> {
         let ran = self.run(&format!("script --symfs . {words}"));
         assert_eq!(ran.status, 0, "{ran:?}");
-        ran.out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+        squeezed(&ran.out)
     }
 
     fn refusal(&self, words: &str) -> String {
