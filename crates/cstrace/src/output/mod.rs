@@ -114,9 +114,12 @@ impl OutputFile {
         inputs.spare(path)?;
         let (real, old) = (path.canonicalize().ok(), path.metadata().ok());
         let open = || match old {
-            Some(old) if !old.is_file() => Ok((File::options().write(true).open(path)?, None)),
+            // `/dev/stdout` can lead to a file that has no name.
+            Some(old) if !old.is_file() || real.is_none() && path.is_symlink() => {
+                Ok((File::options().write(true).truncate(old.is_file()).open(path)?, None))
+            }
             old => {
-                let (file, temporary) = Temporary::beside(real.unwrap_or_else(|| path.to_owned()))?;
+                let (file, temporary) = Temporary::beside(real.unwrap_or_else(|| followed(path)))?;
                 old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
                 Ok::<_, io::Error>((file, Some(temporary)))
             }
@@ -163,6 +166,13 @@ impl OutputFile {
         self.writer.flush().map_err(|error| self.blame(error))?;
         Ok(Closed { path: self.path, temporary: self.temporary })
     }
+}
+
+/// Where the links at `path` lead, though no file is there yet.
+fn followed(path: &Path) -> PathBuf {
+    const MOST_LINKS: usize = 40;
+    let next = |link: &Path| Some(link.parent()?.join(link.read_link().ok()?));
+    (0..MOST_LINKS).fold(path.to_owned(), |path, _| next(&path).unwrap_or(path))
 }
 
 /// A whole file that has yet to take its name.

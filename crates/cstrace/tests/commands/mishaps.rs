@@ -142,6 +142,24 @@ fn a_closed_pipe_that_is_named_as_the_output_is_no_error_either() {
 }
 
 #[test]
+fn a_link_that_is_named_as_the_output_stays() {
+    let shell = Shell::new();
+    let expected = shell.run("export demo --to folded -o -").out;
+    let (nameless, link) = (tempfile::tempfile().unwrap(), shell.path("demo/link"));
+    for target in ["../new", "/proc/self/fd/1"] {
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        let mut command = shell.command(cstrace(), "export demo --to folded -o demo/link");
+        assert!(command.stdout(nameless.try_clone().unwrap()).status().unwrap().success());
+        assert!(link.is_symlink(), "{target}");
+        fs::remove_file(&link).unwrap();
+    }
+    assert_eq!(
+        [text(File::open(shell.path("new")).unwrap()), text(nameless)],
+        [expected.trim(); 2]
+    );
+}
+
+#[test]
 fn an_interrupted_command_says_so() {
     let shell = Shell::new();
     for words in WRITERS.iter().chain(PRINTERS).filter(|words| !words.starts_with("lister")) {
