@@ -87,6 +87,12 @@ fn signal(child: &Child, number: i32) {
     assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
+fn closed_pipe() -> Stdio {
+    let (reader, writer) = io::pipe().unwrap();
+    drop(reader);
+    writer.into()
+}
+
 fn text(mut from: impl Read) -> String {
     let mut text = String::new();
     from.read_to_string(&mut text).unwrap();
@@ -119,7 +125,7 @@ fn full_standard_output_is_an_error_and_a_closed_one_is_not() {
         };
         let (status, said) = run(File::options().write(true).open("/dev/full").unwrap().into());
         assert!(status == 1 && said.contains("standard output: No space"), "{words}: {said}");
-        assert_eq!(run(io::pipe().unwrap().1.into()), (0, String::new()), "{words}");
+        assert_eq!(run(closed_pipe()), (0, String::new()), "{words}");
     }
     shell.assert_untouched("printing");
 }
@@ -136,7 +142,7 @@ fn a_closed_pipe_that_is_named_as_the_output_is_no_error_either() {
     ] {
         // Unlike a FIFO, a pipe with no name can be opened when it has no reader.
         let mut command = shell.command(cstrace(), &format!("{words} /dev/stdout"));
-        let output = command.stdout(io::pipe().unwrap().1).output().unwrap();
+        let output = command.stdout(closed_pipe()).output().unwrap();
         assert_eq!((output.status.code(), &*text(&output.stderr[..])), (Some(0), ""), "{words}");
     }
 }
