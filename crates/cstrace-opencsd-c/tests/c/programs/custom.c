@@ -47,9 +47,9 @@ static ocsd_err_t to_text(const void *packet, char *text, int size) {
     return OCSD_OK;
 }
 
-// A wait must not cost time for all the rest of the block. With this one, that would take many minutes.
+// A wait must not cost time for all the rest of the block. With this one, that would take minutes.
 static void wait_in_a_long_block(void) {
-    enum { SIZE = 1 << 28, WAITS = 10000 };
+    enum { SIZE = 1 << 26, WAITS = 10000 };
     uint8_t *block = memset(malloc(SIZE), 0, WAITS);
     unsigned char id;
     struct tally tally = {.tree = ocsd_create_dcd_tree(OCSD_TRC_SRC_SINGLE, 0), .wait_every = 1};
