@@ -106,11 +106,14 @@ pub(super) struct Span {
     pub bounds: Bounds,
 }
 
+/// The offset of the function with each name. `None` if several have it, as static ones can.
+type Starts = FxHashMap<Box<str>, Option<u64>>;
+
 /// The routines of a capture. Any number of threads can share it.
 pub struct Routines<'a> {
     symbols: Symbolizer<'a>,
     unwind_tables: Vec<OnceLock<UnwindTable>>,
-    by_name: Vec<OnceLock<FxHashMap<Box<str>, u64>>>,
+    by_name: Vec<OnceLock<Starts>>,
     numbered: Mutex<(Vec<Routine>, FxHashMap<Routine, RoutineId>)>,
 }
 
@@ -242,9 +245,14 @@ impl<'a> Routines<'a> {
         let name = symbols.function(start).and_then(|it| it.linkage_name().split_once(".cold"));
         let Some((name, _)) = name else { return start };
         let owners = self.by_name[file.0].get_or_init(|| {
-            symbols.functions().iter().map(|it| (it.linkage_name().into(), it.offset)).collect()
+            let mut starts = Starts::default();
+            for function in symbols.functions() {
+                let start = starts.entry(function.linkage_name().into());
+                start.and_modify(|start| *start = None).or_insert(Some(function.offset));
+            }
+            starts
         });
-        owners.get(name).copied().unwrap_or(start)
+        owners.get(name).copied().flatten().unwrap_or(start)
     }
 }
 

@@ -57,6 +57,21 @@ fn recursion_folds_and_inclusive_counts_stay_exact() {
 }
 
 #[test]
+fn a_cold_part_counts_as_its_function_if_the_name_tells_which() {
+    for (other, expected) in
+        [("k", "main 5\nmain;f 5\n"), ("f", "main 5\nmain;f 2\nmain;f.cold 3\n")]
+    {
+        let rename = |name: &str| match name {
+            "g" => "f.cold".to_owned(),
+            "k" => other.to_owned(),
+            _ => name.to_owned(),
+        };
+        let story = Story::on(Config::ETM4, &[">f ~g <main"], rename);
+        assert_eq!(story.run("export --to folded -o -").0, expected);
+    }
+}
+
+#[test]
 fn endless_recursion_takes_no_room() {
     let story =
         Story::new(&format!("{}{}<main", ">f >g ".repeat(40_000), "<f <g ".repeat(39_999) + "<f "));
