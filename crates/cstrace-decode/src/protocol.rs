@@ -1,7 +1,7 @@
 //! One configuration, parser and decoder for whichever protocol a source speaks.
 //!
 //! A protocol is a module with a `Config`, a `Packet`, a `Parser` and a `Decoder` that have the
-//! methods forwarded here. The call of `protocols!` below is the only place that names them.
+//! methods forwarded here. This file is the only place that lists them.
 
 use std::fmt;
 
@@ -95,6 +95,10 @@ protocols! {
     /// A protocol that is decoded outside this crate.
     Custom in custom,
 }
+
+/// The bytes that every sync packet of each built-in protocol holds.
+pub(crate) const SYNCS: [&[u8]; 4] =
+    [&crate::etm4::ASYNC, &crate::etm3::ASYNC, crate::stm::ASYNC_BYTES, &crate::itm::SYNC];
 
 impl Config {
     /// Whether it is an ETM, ETE or PTM.

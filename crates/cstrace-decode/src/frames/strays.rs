@@ -3,12 +3,11 @@
 use super::FRAME;
 use super::ids::{INVALID_ID, Ids, id_in, stated};
 use super::unpack::unpack;
+use crate::protocol::SYNCS;
+use crate::scan;
 
 /// Formatters restate the ID well within this many frames.
 const LONGEST_RUN: usize = 16;
-
-/// What the sync patterns of ETM, PTM and ITM have in common, and the start of STM's.
-const SYNCS: [&[u8]; 2] = [&[0, 0, 0, 0, 0, 0x80], &[0xff; 10]];
 
 /// The first ID in a frame that no source has.
 pub(super) struct Stray {
@@ -47,7 +46,7 @@ impl Stray {
     /// Whether it is padding, a flush or a few triggers, as a formatter writes them.
     pub fn is_filler(&self) -> bool {
         let written = self.data[..self.len].iter().filter(|&&byte| byte != 0).count();
-        Ids::RESERVED.has(self.id) && (written == 0 || written < 8 && !self.hides_sync())
+        Ids::RESERVED.has(self.id) && (written == 0 || written < 8 && self.first_sync().is_none())
     }
 
     /// Whether it is a real source, as it comes again in `bytes`, which start with it.
@@ -61,11 +60,10 @@ impl Stray {
     /// It could be a brief one that the capture does not describe, so that is assumed unless
     /// it would cost a sync point. Such a source would start with its own.
     pub fn is_damage(&self) -> bool {
-        let starts_with_sync = self.data.iter().find(|&&byte| byte != 0) == Some(&0x80);
         match self.id {
             INVALID_ID => true,
             id if Ids::RESERVED.has(id) => !self.is_filler(),
-            _ => self.hides_sync() && !starts_with_sync && !self.data.starts_with(SYNCS[1]),
+            _ => self.first_sync().is_some_and(|at| at > scan::leading(&self.data, 0)),
         }
     }
 
@@ -79,11 +77,9 @@ impl Stray {
         }
     }
 
-    fn hides_sync(&self) -> bool {
-        SYNCS.iter().any(|sync| {
-            let Some(at) = memchr::memmem::find(&self.data, sync) else { return false };
-            // ETMv4's has six more zeros.
-            at - self.data[..at].iter().rev().take(6).take_while(|&&it| it == 0).count() < self.len
-        })
+    /// Where the first sync packet starts, if that is in the data under it.
+    fn first_sync(&self) -> Option<usize> {
+        let starts = SYNCS.iter().filter_map(|sync| scan::first_sync(&self.data, sync));
+        starts.min().filter(|&at| at < self.len)
     }
 }

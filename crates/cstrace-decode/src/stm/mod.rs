@@ -20,8 +20,10 @@ pub use crate::aligned::Damage;
 /// Turns an STM's bytes into events.
 pub type Decoder = crate::message::decoder::Decoder<interpreter::Stm>;
 
-/// Whichever nibble it starts at, an ASYNC packet holds these bytes.
-const ASYNC_BYTES: [u8; 10] = [0xff; 10];
+/// The shortest ASYNC packet, if it starts at a whole byte.
+const ASYNC: [u8; 11] = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x0f];
+/// What it holds whichever nibble it starts at.
+pub(crate) const ASYNC_BYTES: &[u8] = ASYNC.split_at(ASYNC.len() - 1).0;
 
 /// An STM. Its stream says all that decoding needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +37,7 @@ impl Config {
 
     /// Where the last sync point in `bytes` starts, or the byte before.
     pub fn last_sync_point(&self, bytes: &[u8]) -> Option<usize> {
-        crate::scan::last_sync(bytes, &ASYNC_BYTES).map(|at| at.saturating_sub(1))
+        crate::scan::last_sync(bytes, ASYNC_BYTES).map(|at| at.saturating_sub(1))
     }
 }
 

@@ -1,13 +1,12 @@
 //! Cuts a stream into packets: finds sync points, and joins packets that lie across pieces.
 
 use super::grammar::Reader;
-use super::{ASYNC_BYTES, Config, Damage, Packet};
+use super::{ASYNC, ASYNC_BYTES, Config, Damage, Packet};
 use crate::parse::Partial;
 use crate::{Input, Parsed, Recovery, scan};
 
 /// An ASYNC packet is at least this many `F` nibbles, then a `0`.
-pub(super) const ASYNC_FS: u64 = 21;
-const ASYNC: [u8; 11] = [0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x0f];
+pub(super) const ASYNC_FS: u64 = 2 * ASYNC.len() as u64 - 1;
 
 /// A search takes this many bytes nibble by nibble, since it is usually in an ASYNC already.
 const NEAR: u64 = 16;
@@ -42,7 +41,7 @@ impl Search {
         let mut next = len + 1;
         self.fs += 2 * len as u64;
         if self.fs == 0 {
-            next = scan::first_sync(input.bytes, &ASYNC_BYTES).unwrap_or(input.bytes.len());
+            next = scan::first_sync(input.bytes, ASYNC_BYTES).unwrap_or(input.bytes.len());
             // Any `F` nibbles that matter start after this.
             len = next.saturating_sub(ASYNC.len());
             self.saw_trace |= scan::leading(&input.bytes[..len], 0) != len;
