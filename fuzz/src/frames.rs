@@ -43,9 +43,12 @@ impl Target for Frames {
             let port = encode::trace_port(&memory, 1 + 3 * seed, hsync);
             let (probe, unsynced) = (encode::dstream(&port), memory[seed..].to_vec());
             memory.extend(encode::Formatter::new().barrier().push(3, b"x").trigger().finish());
-            let middle = memory.len() / 2;
-            let slipped = [&memory[..middle], &memory[middle + 1 + seed..]].concat();
-            let buffers = [memory, port, probe, unsynced, slipped].into_iter().zip([0, 1, 2, 3, 5]);
+            let slipped = [&memory, &port].map(|buffer| {
+                let middle = buffer.len() / 2;
+                [&buffer[..middle], &buffer[middle + 1 + seed..]].concat()
+            });
+            let buffers = [memory, port, probe, unsynced].into_iter().chain(slipped);
+            let buffers = buffers.zip([0, 1, 2, 3, 5, 6]);
             buffers.map(|(buffer, framing)| [vec![framing, 6], buffer].concat())
         });
         seeds.collect()
@@ -53,7 +56,7 @@ impl Target for Frames {
 
     fn run(&self, input: &[u8]) {
         let [framing, piece, buffer @ ..] = input else { return };
-        let mends = framing % 10 == 5;
+        let mends = framing % 10 >= 5;
         let framing = match framing % 5 {
             0 => Framing::Memory,
             1 => Framing::Port,
@@ -63,9 +66,12 @@ impl Target for Frames {
         };
         let split = |piece: usize| {
             let mut runs = Runs::default();
-            let mut deformatter = match mends {
-                true => Deformatter::mending(buffer.len() as u64, [1, 2]),
-                false => Deformatter::new(framing),
+            let mut deformatter = match framing {
+                Framing::Memory if mends => {
+                    Deformatter::mending(buffer.len() as u64, [1, 2]).ending_with(buffer)
+                }
+                _ if mends => Deformatter::mending_port(framing, [1, 2]),
+                _ => Deformatter::new(framing),
             };
             buffer.chunks(piece).for_each(|piece| deformatter.push(piece, &mut runs));
             deformatter.finish(&mut runs);

@@ -7,7 +7,7 @@ use cstrace_decode::frames::{Deformatter, FrameSink, Framing};
 
 use crate::file::Extent;
 use crate::raw::Live;
-use crate::{Capture, Result, SourceId};
+use crate::{Capture, Container, Result, SourceId};
 
 /// The size of a formatter frame.
 pub(crate) const FRAME: usize = 16;
@@ -101,6 +101,22 @@ impl Buffer {
         Ok(&into[..filled])
     }
 
+    /// The end of its last frame that was written. Memory after that holds zeros.
+    fn written(&self) -> Result<u64> {
+        let (mut written, mut blank) = (0, self.size() / FRAME as u64);
+        // Most buffers are full, and so take one look.
+        let mut frames = blank;
+        while written < blank {
+            let mut bytes = [0; 16 * FRAME];
+            match self.read_at((frames - 1) * FRAME as u64, &mut bytes)?.iter().any(|&it| it != 0) {
+                true => written = frames,
+                false => blank = frames - 1,
+            }
+            frames = (written + blank).div_ceil(2);
+        }
+        Ok(written * FRAME as u64)
+    }
+
     /// Gives all of the buffer to `sink` a frame at a time, so that offsets are exact.
     ///
     /// A raw buffer's bytes come under the ID `raw_id`. After each piece, `proceed` can stop it.
@@ -142,12 +158,25 @@ impl Buffer {
 
 impl Capture {
     /// What removes the frames of `buffer`, if it has any. A pipe is not kept waiting to mend them.
-    pub(crate) fn deformatter(&self, buffer: &Buffer) -> Option<Deformatter> {
-        if buffer.layout != Layout::Framed(Framing::Memory) || buffer.live.is_some() {
-            return buffer.layout.deformatter();
-        }
-        let ids = buffer.sources.iter().filter_map(|&source| self.source(source).trace_id);
-        Some(Deformatter::mending(buffer.size(), ids))
+    pub(crate) fn deformatter(&self, buffer: &Buffer) -> Result<Option<Deformatter>> {
+        let (ids, size) = (buffer.sources.iter(), buffer.size());
+        let ids = ids.filter_map(|&source| self.source(source).trace_id);
+        let is_recording = matches!(self.container, Container::PerfData | Container::Simpleperf);
+        Ok(match buffer.layout {
+            _ if buffer.live.is_some() => buffer.layout.deformatter(),
+            Layout::Raw => None,
+            // A recording can have thousands of buffers, and none has come over a link.
+            Layout::Framed(Framing::Memory) if is_recording => {
+                Some(Deformatter::mending(size, ids))
+            }
+            Layout::Framed(Framing::Memory) => {
+                let mut end = [0; Deformatter::END];
+                let end =
+                    buffer.read_at(buffer.written()?.saturating_sub(end.len() as u64), &mut end)?;
+                Some(Deformatter::mending(size, ids).ending_with(end))
+            }
+            Layout::Framed(framing) => Some(Deformatter::mending_port(framing, ids)),
+        })
     }
 }
 

@@ -51,7 +51,7 @@ impl Capture {
         let raw_id = sources.clone().find_map(|source| source.trace_id).unwrap_or(0);
         let out = Output { each, result: Ok(()), is_raw: buffer.layout == Layout::Raw };
         let mut lister = Lister { parsers: parsers.collect(), out };
-        buffer.split(self.deformatter(buffer), raw_id, FRAME, &mut lister, |lister| {
+        buffer.split(self.deformatter(buffer)?, raw_id, FRAME, &mut lister, |lister| {
             lister.out.result.is_ok()
         })?;
         lister.finish_streams(buffer.size());

@@ -58,6 +58,19 @@ impl Memory for Faulty<'_> {
 #[derive(Default)]
 struct Streams(BTreeMap<Option<u8>, Vec<Vec<u8>>>);
 
+impl Streams {
+    fn of(deformatter: Option<Deformatter>, bytes: &[u8]) -> Self {
+        let mut streams = Self::default();
+        if let Some(mut deformatter) = deformatter {
+            deformatter.push(bytes, &mut streams);
+            deformatter.finish(&mut streams);
+        } else {
+            streams.data(0, None, bytes);
+        }
+        streams
+    }
+}
+
 impl FrameSink for Streams {
     fn data(&mut self, _: u64, id: Option<u8>, bytes: &[u8]) {
         let runs = self.0.entry(id).or_insert_with(|| vec![Vec::new()]);
@@ -109,7 +122,7 @@ pub struct Window<'a> {
     pub bytes: Vec<u8>,
     pub clean: Decoded,
     layout: Layout,
-    ids: Vec<u8>,
+    pub ids: Vec<u8>,
     sources: Vec<Source<'a>>,
 }
 
@@ -139,23 +152,25 @@ impl<'a> Window<'a> {
         window.clean.ran.iter().any(|ran| !ran.is_empty()).then_some(window)
     }
 
-    fn split(&self, bytes: &[u8]) -> Streams {
-        let mut streams = Streams::default();
-        if let Layout::Framed(framing) = self.layout {
-            let mut deformatter = match framing {
-                Framing::Memory => Deformatter::mending(bytes.len() as u64, self.ids.clone()),
-                _ => Deformatter::new(framing),
-            };
-            deformatter.push(bytes, &mut streams);
-            deformatter.finish(&mut streams);
-        } else {
-            streams.data(0, None, bytes);
-        }
-        streams
+    pub fn is_in_memory(&self) -> bool {
+        self.layout == Layout::Framed(Framing::Memory)
     }
 
+    /// Decodes as a capture's buffer is decoded.
     pub fn decode(&mut self, bytes: &[u8], fault: Fault) -> Decoded {
-        let (Streams(mut streams), mut decoded) = (self.split(bytes), Decoded::default());
+        self.decode_as(self.layout, bytes, fault)
+    }
+
+    pub fn decode_as(&mut self, layout: Layout, bytes: &[u8], fault: Fault) -> Decoded {
+        let ids = self.ids.iter().copied();
+        let deformatter = match layout {
+            Layout::Raw => None,
+            Layout::Framed(Framing::Memory) => {
+                Some(Deformatter::mending(bytes.len() as u64, ids).ending_with(bytes))
+            }
+            Layout::Framed(framing) => Some(Deformatter::mending_port(framing, ids)),
+        };
+        let (mut streams, mut decoded) = (Streams::of(deformatter, bytes).0, Decoded::default());
         for source in &mut self.sources {
             source.decode(&streams.remove(&source.id).unwrap_or_default(), fault, &mut decoded);
         }
@@ -163,10 +178,16 @@ impl<'a> Window<'a> {
         decoded
     }
 
-    /// What each source gives from its first sync point after the frame that holds `offset`.
-    pub fn after_next_sync(&mut self, offset: usize) -> Vec<Vec<Ran>> {
-        let Streams(before) = self.split(&self.bytes[..offset.next_multiple_of(16)]);
-        let (Streams(mut streams), mut decoded) = (self.split(&self.bytes), Decoded::default());
+    /// What each source gives from its first sync point after `start`, which holds the first of
+    /// the clean bytes. Nothing is mended here.
+    pub fn after_next_sync(&mut self, start: &[u8]) -> Vec<Vec<Ran>> {
+        let deformatter = || match self.layout {
+            Layout::Raw => None,
+            Layout::Framed(framing) => Some(Deformatter::new(framing)),
+        };
+        let Streams(before) = Streams::of(deformatter(), start);
+        let Streams(mut streams) = Streams::of(deformatter(), &self.bytes);
+        let mut decoded = Decoded::default();
         for source in &mut self.sources {
             let mut runs = streams.remove(&source.id).unwrap_or_default();
             if let Some([whole @ .., part]) = before.get(&source.id).map(Vec::as_slice) {

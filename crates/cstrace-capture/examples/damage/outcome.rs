@@ -13,7 +13,9 @@ pub struct Outcome {
     /// Instructions in ranges that are reported more often than they ran.
     invented: u64,
     reported: u64,
-    has_recovered: bool,
+    pub has_recovered: bool,
+    /// Whether the damage took a sync point's ID away, so that the one after it counts.
+    pub has_lost_id: bool,
 }
 
 impl Outcome {
@@ -27,6 +29,7 @@ impl Outcome {
             invented: clean.ran.iter().zip(&damaged.ran).map(|(a, b)| invented(a, b)).sum(),
             reported: damaged.ran.iter().map(|ran| instructions(ran)).sum(),
             has_recovered: damaged.ran.iter().zip(after).all(|(ran, after)| ran.ends_with(after)),
+            has_lost_id: false,
         }
     }
 
@@ -56,7 +59,11 @@ fn invented(clean: &[Ran], damaged: &[Ran]) -> u64 {
 pub struct Rates(Vec<Outcome>);
 
 impl Rates {
-    pub const HEADING: &str = " trials  same path  noticed  unnoticed  invented: median     mean     most   share  sync missed";
+    pub const HEADING: &str = " trials  same path  noticed  unnoticed  invented: median     mean     most   share  sync: missed  ID lost  unnoticed";
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
 
     pub fn add(&mut self, outcome: Outcome) {
         self.0.push(outcome);
@@ -79,8 +86,9 @@ impl fmt::Display for Rates {
         let mean = sum / invented.len().max(1) as u64;
         let share = 100.0 * sum as f64 / changed().map(|it| it.reported).sum::<u64>().max(1) as f64;
         let missed = self.0.iter().filter(|it| !it.has_recovered).count();
-        let missed = 100.0 * missed as f64 / trials as f64;
+        let lost = || self.0.iter().filter(|it| it.has_lost_id);
+        let (lost, silent) = (lost().count(), lost().filter(|it| !it.is_noticed).count());
         write!(f, "{trials:7} {same:9.1}% {noticed:7.1}% {unnoticed:9.1}% {median:17} ")?;
-        write!(f, "{mean:8} {most:8} {share:6.2}% {missed:11.2}%")
+        write!(f, "{mean:8} {most:8} {share:6.2}% {missed:13} {lost:8} {silent:10}")
     }
 }

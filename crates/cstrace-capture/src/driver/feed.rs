@@ -83,7 +83,7 @@ impl<'a> Feed<'a> {
         self.stop.check(router.capture.path())?;
         let buffer = router.capture.buffer(router.buffer);
         if self.offset == 0 {
-            self.deformatter = router.capture.deformatter(buffer);
+            self.deformatter = router.capture.deformatter(buffer)?;
             router.loss = buffer.lost_before.then_some(Cause::BufferFull);
         }
         let most = PIECE.min(router.segment_bytes);

@@ -30,7 +30,8 @@ impl Dates {
     ) -> Self {
         let mut scan = Scan { capture, buffer, window, era, streams: Vec::new() };
         // The decoder reads the same bytes, and reports any failure.
-        let _ = buffer.split(capture.deformatter(buffer), 0, usize::MAX, &mut scan, |_| true);
+        let split = |deformatter| buffer.split(deformatter, 0, usize::MAX, &mut scan, |_| true);
+        let _ = capture.deformatter(buffer).and_then(split);
         let mut dates = Vec::new();
         for mut stream in scan.streams.into_iter().filter_map(|(_, stream)| stream) {
             stream.parse(true, &capture.clock(), era);

@@ -125,7 +125,7 @@ fn frames_from_a_port_recover() {
 }
 
 #[test]
-fn frames_in_memory_that_lack_bytes_recover() {
+fn frames_that_lack_bytes_recover() {
     for (case, lost) in (0..15).map(Case::new).zip(1..) {
         let stream = case.stream.repeat(4096usize.div_ceil(case.stream.len()) * 2);
         let (folder, framed) = (case.folder(Format::Coresight), frames::format(ID, &stream));
@@ -136,6 +136,14 @@ fn frames_in_memory_that_lack_bytes_recover() {
             let mut slipped = framed.clone();
             slipped.drain(sync - before - lost..sync - before);
             assert!(ranges(&folder, &slipped).ends_with(&after), "{lost} lost, {before} before");
+
+            // A dump of a sink's whole memory has the same size whatever is missing.
+            slipped.resize(framed.len() + 64 * before * FRAME, 0);
+            assert!(ranges(&folder, &slipped).ends_with(&after), "{lost} lost from a dump");
         }
+        let mut port = frames::trace_port(&framed, usize::MAX, |_| false);
+        port.drain(sync - 40 - lost..sync - 40);
+        port.extend([0xff, 0xff, 0xff, 0x7f]);
+        assert!(ranges(&folder, &port).ends_with(&after), "{lost} lost on a port");
     }
 }

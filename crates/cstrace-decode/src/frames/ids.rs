@@ -16,6 +16,11 @@ pub(super) fn stated(bytes: &[u8]) -> impl DoubleEndedIterator<Item = u8> {
     bytes.iter().step_by(2).filter_map(|&byte| id_in(byte))
 }
 
+/// Whether `frame` is free of the invalid ID.
+pub(super) fn is_valid(frame: &[u8]) -> bool {
+    stated(frame).all(|id| id != INVALID_ID)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Ids(u128);
 
@@ -40,6 +45,15 @@ impl Ids {
 
     pub fn with(self, others: Self) -> Self {
         Self(self.0 | others.0)
+    }
+
+    pub fn among(self, others: Self) -> Self {
+        Self(self.0 & others.0)
+    }
+
+    /// The last of them that `frames` state.
+    pub fn last_in(self, frames: &[u8]) -> Option<u8> {
+        stated(frames).rfind(|&id| self.has(id))
     }
 
     pub fn len(self) -> u32 {

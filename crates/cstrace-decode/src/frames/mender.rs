@@ -4,13 +4,13 @@
 //! buffer that would not end with a whole frame, [`slips`] and [`strays`](super::strays) look at
 //! a fixed stretch on either side. So the result does not depend on where the input is cut.
 
-use super::ids::{Ids, stated};
+use super::ids::{Ids, is_valid, stated};
 use super::slips::{self, Scene, Slip};
 use super::splitter::Splitter;
 use super::strays::Stray;
 use super::{FRAME, FrameSink, Marker, is_barrier, is_written};
 
-const HISTORY: usize = 2 * slips::LOOK_BACK;
+pub(super) const HISTORY: usize = 2 * slips::LOOK_BACK;
 /// How much is looked at from the frame in doubt on. A verdict holds for the first half.
 const LOOK_AHEAD: usize = 128 * FRAME;
 /// A buffer of the wrong length is tried at this distance, and searched only if that fails.
@@ -38,6 +38,16 @@ impl Mender {
     pub fn new(size: u64, sources: Ids) -> Self {
         let held = Vec::new();
         Self { size, sources, held, start: 0, next: 0, floor: 0, tolerated: 0, vouched: 0 }
+    }
+
+    /// Takes note of the last bytes of the buffer, before any are pushed.
+    pub fn expect_end(&mut self, end: &[u8]) {
+        if self.excess() == 0
+            && let Some(skip) = slips::even_skip(end, self.sources)
+        {
+            // It was cut off inside a frame, which this many more bytes would have completed.
+            self.size = self.size.wrapping_add(skip as u64);
+        }
     }
 
     pub fn push(&mut self, mut bytes: &[u8], to: &mut Splitter, sink: &mut dyn FrameSink) {
@@ -120,7 +130,10 @@ impl Mender {
         let scene = Scene { bytes, at, sources: self.sources, excess: self.excess() };
         let stray = Stray::find(&bytes[at..], self.sources);
         let is_vouched = scene.excess == 0 || self.next < self.vouched;
-        if is_vouched && stray.as_ref().is_some_and(Stray::is_filler) {
+        if is_vouched
+            && is_valid(&bytes[at..][..FRAME])
+            && stray.as_ref().is_some_and(Stray::is_filler)
+        {
             self.tolerated = self.next + FRAME as u64;
             return;
         }
@@ -135,10 +148,10 @@ impl Mender {
         if stray.is_source(after) {
             self.sources.insert(stray.id);
         } else if stray.is_damage()
-            && let Some(current) = self.last_source(before)
-            && let Some(owner) = stray.owner(current, self.sources)
+            && let Some(current) = self.sources.last_in(before)
+            && let Some(owner) = stray.owner(current, self.sources.among(stated(bytes).collect()))
         {
-            to.resume(self.next, self.last_source(&before[..at]), sink);
+            to.resume(self.next, self.sources.last_in(&before[..at]), sink);
             self.held[first + at + stray.at] = owner << 1 | 1;
         }
     }
@@ -146,23 +159,10 @@ impl Mender {
     /// Passes the frames before `slip`, which counts from `from`, and goes to the one that holds it.
     fn realign(&mut self, from: u64, slip: &Slip, to: &mut Splitter, sink: &mut dyn FrameSink) {
         let (first, at) = (self.index(from), (self.next - from) as usize);
-        let sound = self.held.get(first + at..first + slip.at).unwrap_or_default();
-        let passed = FRAME * to.frames(sound.as_chunks().0, self.next, Ids::VALID, sink);
-        let current = self.last_source(&self.held[first..][..slip.at]);
-        let frame = slip.skip + slip.at.saturating_sub(slip.skip) / FRAME * FRAME;
-        // Its bytes before the slip are out of step, and must state no ID.
-        let before = self.held.get_mut(first + frame..first + slip.at).unwrap_or_default();
-        before.iter_mut().step_by(2).for_each(|byte| *byte &= !1);
-        let reached = self.next + passed as u64;
-        to.resume(reached, current, sink);
+        let (reached, frame) = slip.cross(&mut self.held[first..], at, self.next, to, sink);
         self.next = from + frame as u64;
         let ahead = reached.saturating_sub(self.next).next_multiple_of(FRAME as u64);
         (self.floor, self.vouched) = (self.next, 0);
         self.tolerated = self.next + ahead + 4 * FRAME as u64;
-    }
-
-    /// The last source that `frames` name.
-    fn last_source(&self, frames: &[u8]) -> Option<u8> {
-        stated(frames).rfind(|&id| self.sources.has(id))
     }
 }

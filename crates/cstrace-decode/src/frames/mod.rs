@@ -8,6 +8,7 @@ mod aligner;
 mod ids;
 mod mender;
 mod port;
+mod port_mender;
 mod slips;
 mod splitter;
 mod strays;
@@ -20,12 +21,14 @@ pub use aligner::{alignments, is_memory};
 use ids::{FLUSH_ID, NULL_ID, TRIGGER_ID};
 use mender::Mender;
 use port::Port;
+use port_mender::PortMender;
 use splitter::Splitter;
 
 const FRAME: usize = 16;
 type Frame = [u8; FRAME];
 
 const FSYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
+const HSYNC: [u8; 2] = [0xff, 0x7f];
 
 /// A DSTREAM probe ends each block of this size with a footer of its own.
 const DSTREAM_BLOCK: u64 = 512;
@@ -143,6 +146,7 @@ enum Finder {
     Port(Port),
     Aligner(Aligner),
     Mender(Mender),
+    PortMender(PortMender),
 }
 
 impl Finder {
@@ -155,6 +159,9 @@ impl Finder {
 }
 
 impl Deformatter {
+    /// How many bytes [`Self::ending_with`] looks at.
+    pub const END: usize = slips::SAMPLE + FRAME;
+
     /// A deformatter at the start of a buffer.
     pub fn new(framing: Framing) -> Self {
         Self { framing, offset: 0, finder: Finder::new(framing), splitter: Splitter::new() }
@@ -166,6 +173,29 @@ impl Deformatter {
     pub fn mending(size: u64, ids: impl IntoIterator<Item = u8>) -> Self {
         let finder = Finder::Mender(Mender::new(size, ids.into_iter().collect()));
         Self { finder, ..Self::new(Framing::Memory) }
+    }
+
+    /// Shows a new [mending](Self::mending) deformatter the last [`Self::END`] bytes of trace
+    /// in its buffer, up to a multiple of 16. It then also recovers if an even number of bytes is
+    /// missing and the size does not tell.
+    pub fn ending_with(mut self, end: &[u8]) -> Self {
+        if let Finder::Mender(mender) = &mut self.finder {
+            mender.expect_end(end);
+        }
+        self
+    }
+
+    /// A deformatter for one buffer in [`Framing::Port`] or [`Framing::Dstream`], which recovers
+    /// before the next FSYNC when bytes are missing. `ids` are as for [`Self::mending`]. It holds
+    /// back what follows the last FSYNC. With any other `framing` it is as [new](Self::new).
+    pub fn mending_port(framing: Framing, ids: impl IntoIterator<Item = u8>) -> Self {
+        let finder = match framing {
+            Framing::Port | Framing::Dstream => {
+                Finder::PortMender(PortMender::new(ids.into_iter().collect()))
+            }
+            _ => Finder::new(framing),
+        };
+        Self { finder, ..Self::new(framing) }
     }
 
     /// Takes the next piece of the buffer.
@@ -183,6 +213,7 @@ impl Deformatter {
                 Finder::Port(port) => port.push(piece, self.offset, &mut self.splitter, sink),
                 Finder::Aligner(aligner) => aligner.push(piece, &mut self.splitter, sink),
                 Finder::Mender(mender) => mender.push(piece, &mut self.splitter, sink),
+                Finder::PortMender(it) => it.push(piece, self.offset, &mut self.splitter, sink),
             }
             self.offset += piece.len() as u64;
             bytes = rest;
@@ -196,6 +227,7 @@ impl Deformatter {
             Finder::Port(port) => port.is_inside_frame(),
             Finder::Aligner(aligner) => aligner.finish(&mut self.splitter, sink),
             Finder::Mender(mender) => mender.finish(&mut self.splitter, sink),
+            Finder::PortMender(mender) => mender.finish(&mut self.splitter, sink),
         };
         self.splitter.finish(sink);
         if is_cut_short {

@@ -2,15 +2,15 @@
 
 use super::ids::Ids;
 use super::splitter::Splitter;
-use super::{FRAME, FSYNC, Frame, FrameSink, Framing, Marker, is_barrier, is_written};
-
-const HSYNC: [u8; 2] = [0xff, 0x7f];
+use super::{FRAME, FSYNC, Frame, FrameSink, Framing, HSYNC, Marker, is_barrier, is_written};
 
 /// Keeps frames in step, and holds one that lies across two pieces of input.
 #[derive(Clone)]
 pub(super) struct Port {
     has_syncs: bool,
     aligned: bool,
+    /// Whether the frames that come are known to be in step, whatever they hold.
+    pub is_vouched: bool,
     /// The last four bytes, newest lowest.
     recent: u32,
     partial: Frame,
@@ -22,7 +22,15 @@ impl Port {
     pub fn new(framing: Framing) -> Self {
         let has_syncs = framing != Framing::Memory;
         let partial = [0; FRAME];
-        Self { has_syncs, aligned: !has_syncs, recent: 0, partial, len: 0, partial_offset: 0 }
+        Self {
+            has_syncs,
+            aligned: !has_syncs,
+            is_vouched: false,
+            recent: 0,
+            partial,
+            len: 0,
+            partial_offset: 0,
+        }
     }
 
     /// Whether it holds the start of a frame, and not just padding or part of a sync.
@@ -79,7 +87,9 @@ impl Port {
             self.len -= HSYNC.len();
         } else if self.len == FRAME {
             self.len = 0;
-            if to.frames(&[self.partial], self.partial_offset, Ids::VALID, sink) == 0 {
+            if self.is_vouched {
+                to.frames_in_step(&[self.partial], self.partial_offset, sink);
+            } else if to.frames(&[self.partial], self.partial_offset, Ids::VALID, sink) == 0 {
                 let barrier = is_barrier(&self.partial);
                 let marker = if barrier { Marker::Barrier } else { Marker::Misaligned };
                 to.interrupt(self.partial_offset, marker, sink);

@@ -1,6 +1,6 @@
 //! Follows the trace ID through whole frames.
 
-use super::ids::Ids;
+use super::ids::{INVALID_ID, Ids, id_in, is_valid};
 use super::unpack::unpack;
 use super::{FRAME, Frame, FrameSink, Marker};
 
@@ -23,6 +23,11 @@ pub(super) struct Splitter {
 impl Splitter {
     pub fn new() -> Self {
         Self { id: None, offset: 0, position: 0, run: Box::new([0; _]), len: 0 }
+    }
+
+    /// The ID in force.
+    pub fn id(&self) -> Option<u8> {
+        self.id
     }
 
     /// Takes frames up to the first that brings in an ID that is not `expected`. Returns how many.
@@ -53,6 +58,18 @@ impl Splitter {
             }
         }
         taken
+    }
+
+    /// Takes all of `frames`, in which the invalid ID can only be damaged data.
+    pub fn frames_in_step(&mut self, frames: &[Frame], offset: u64, sink: &mut dyn FrameSink) {
+        for (mut frame, offset) in frames.iter().copied().zip((offset..).step_by(FRAME)) {
+            if !is_valid(&frame) {
+                self.resume(offset, self.id, sink);
+                let even = frame.iter_mut().step_by(2);
+                even.filter(|byte| id_in(**byte) == Some(INVALID_ID)).for_each(|byte| *byte &= !1);
+            }
+            self.frames(&[frame], offset, Ids::VALID, sink);
+        }
     }
 
     /// Takes frames until one changes the ID or the run is full. Returns how many.

@@ -67,7 +67,8 @@ impl Stray {
         }
     }
 
-    /// The source that the data under it is from, if only one can be. `current` had that before.
+    /// The source that the data under it is from, if only one can be. `current` had that before,
+    /// and `sources` are those that speak nearby.
     pub fn owner(&self, current: u8, sources: Ids) -> Option<u8> {
         let mut near = (0..7).map(|bit| self.id ^ 1 << bit).filter(|&id| sources.has(id));
         match (near.next(), near.next()) {
