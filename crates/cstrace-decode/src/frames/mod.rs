@@ -13,6 +13,7 @@ mod slips;
 mod splitter;
 mod strays;
 mod unpack;
+mod wide;
 
 use std::fmt;
 

@@ -2,7 +2,7 @@
 
 use super::ids::{INVALID_ID, Ids, id_in, is_valid};
 use super::unpack::unpack;
-use super::{FRAME, Frame, FrameSink, Marker};
+use super::{FRAME, Frame, FrameSink, Marker, wide};
 
 /// How much is gathered for one call of the sink.
 const RUN: usize = 4096;
@@ -77,7 +77,9 @@ impl Splitter {
     /// Never inlined, so that the loop has the registers to itself.
     #[inline(never)]
     fn extend_run(&mut self, frames: &[Frame]) -> usize {
-        let (run, mut len, mut rest) = (&mut *self.run, self.len, frames);
+        let room = &mut self.run[self.len..RUN];
+        let (taken, len) = self.id.map_or((0, 0), |id| wide::unpack(frames, id, room));
+        let (run, mut len, mut rest) = (&mut *self.run, self.len + len, &frames[taken..]);
         while let [frame, later @ ..] = rest
             && len < RUN
         {

@@ -70,6 +70,17 @@ proptest! {
         prop_assert_eq!(found, expected);
     }
 
+    /// Where it can, the deformatter takes four frames at a time, but not from pieces of one.
+    #[test]
+    fn long_runs_come_apart_as_single_frames_do(
+        mut buffer in vec(any::<u8>(), 4000..6000),
+        ids in vec((any::<prop::sample::Index>(), prop::sample::select(&[3u8, 3, 3, 5][..])), 0..200),
+    ) {
+        buffer.iter_mut().step_by(2).for_each(|byte| *byte &= !1);
+        ids.iter().for_each(|(at, id)| buffer[at.index(4000) & !1] = *id);
+        prop_assert_eq!(split(Framing::Memory, &buffer, &[usize::MAX]), split(Framing::Memory, &buffer, &[16]));
+    }
+
     #[test]
     fn any_bytes_cut_anywhere_give_the_same(buffer in awkward_bytes(3000), framing in framing(), lengths in vec(1..40usize, 1..5)) {
         prop_assert_eq!(split(framing, &buffer, &lengths), split(framing, &buffer, &[usize::MAX]));
