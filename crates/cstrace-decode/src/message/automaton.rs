@@ -15,6 +15,8 @@ const LANES: usize = 8;
 /// Not a power of two, at which the lanes would compete for one set of the cache.
 const LONG_LANE: usize = LONGEST / LANES;
 const SHORT_LANE: usize = 17 * CHUNK / LANES;
+/// A lane's guess comes from reading this many bytes before it, and so is seldom wrong.
+const RUN_UP: usize = 24;
 
 /// The fewest bytes that [`Automaton::read`] takes. A packet's window may reach past them.
 pub(crate) const FEWEST_BYTES: usize = LANES * SHORT_LANE + WINDOW;
@@ -36,7 +38,8 @@ impl<P: Copy + Eq, const STATES: usize> Automaton<P, STATES> {
     const STATE: u16 = (STATES as u16 - 1) << 8;
 
     /// Tabulates `step`, which gives the next place and the marks, for all that `rest` leads to.
-    pub fn explore(rest: P, step: impl Fn(P, u8) -> (P, u16)) -> Self {
+    /// It asks in the order of [`Self::entry`].
+    pub fn explore(rest: P, mut step: impl FnMut(P, u8) -> (P, u16)) -> Self {
         let (mut places, mut rows, mut state) = (vec![rest], Vec::with_capacity(STATES), 0);
         while let Some(&place) = places.get(rows.len()) {
             rows.push(std::array::from_fn(|byte| {
@@ -71,6 +74,12 @@ impl<P: Copy + Eq, const STATES: usize> Automaton<P, STATES> {
         self.places[usize::from((step & Self::STATE) >> 8)]
     }
 
+    /// The place in the table of the step after `last` for `byte`.
+    #[inline(always)]
+    pub fn entry(last: u16, byte: u8) -> usize {
+        usize::from(last & Self::STATE) + usize::from(byte)
+    }
+
     #[inline(always)]
     fn step(&self, last: u16, byte: u8) -> u16 {
         // The byte is known early, so only the state is left for the load to wait for.
@@ -81,14 +90,21 @@ impl<P: Copy + Eq, const STATES: usize> Automaton<P, STATES> {
     fn read_lanes<const LANE: usize>(&self, bytes: &[u8], steps: &mut [u16]) {
         let (bytes, steps) = (&bytes[..LANES * LANE], &mut steps[..LANES * LANE]);
         let mut lanes = [0; LANES];
+        for at in LANE - RUN_UP..LANE {
+            for (lane, last) in lanes[1..].iter_mut().enumerate() {
+                *last = self.step(*last, bytes[lane * LANE + at]);
+            }
+        }
+        let guesses = lanes;
         for at in 0..LANE {
             for (lane, last) in lanes.iter_mut().enumerate() {
                 *last = self.step(*last, bytes[lane * LANE + at]);
                 steps[lane * LANE + at] = *last;
             }
         }
-        for start in (1..LANES).map(|lane| lane * LANE) {
-            let (mut last, mut guessed) = (steps[start - 1], 0);
+        for (lane, mut guessed) in guesses.into_iter().enumerate().skip(1) {
+            let start = lane * LANE;
+            let mut last = steps[start - 1];
             for at in start..start + LANE {
                 if (last ^ guessed) & Self::STATE == 0 {
                     break;

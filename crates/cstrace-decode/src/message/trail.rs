@@ -4,13 +4,15 @@
 pub(crate) const STOP: u16 = 1;
 /// Marks a packet that the interpreter must see.
 pub(crate) const NOTABLE: u16 = 2;
+/// Marks what [`Trail::note_survivors`] found. A trail ends before any [`STOP`], so its bit is free.
+const SURVIVOR: u16 = STOP;
 
 /// The most bytes in a trail.
 pub(crate) const LONGEST: usize = CHUNK * CHUNKS;
 pub(super) const CHUNK: usize = 64;
 const CHUNKS: usize = 137;
 
-/// Evaluates an expression with AVX2 if the processor has it. The code is the same either way.
+/// Evaluates an expression with the widest vectors that the processor has. The code is the same either way.
 macro_rules! widely {
     ($work:expr) => {
         with_widest_vectors(
@@ -24,7 +26,14 @@ macro_rules! widely {
 #[allow(unsafe_code)]
 fn with_widest_vectors<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
-    if std::is_x86_feature_detected!("avx2") {
+    if std::is_x86_feature_detected!("avx512bw") {
+        #[target_feature(enable = "avx512bw")]
+        fn with_avx512<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: the processor has AVX-512BW.
+        return unsafe { with_avx512(work) };
+    } else if std::is_x86_feature_detected!("avx2") {
         #[target_feature(enable = "avx2")]
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
@@ -128,18 +137,23 @@ impl<'a> Trail<'a> {
                 && let Some(at) = steps.rposition(|step| step & field > rank)
             {
                 self.marks_by_chunk[number] |= NOTABLE;
-                self.low_bytes[number][at] |= NOTABLE as u8;
+                self.low_bytes[number][at] |= (NOTABLE | SURVIVOR) as u8;
                 rank = chunk[at] & field;
             }
             end = number;
         }
     }
 
+    #[inline(always)]
+    pub fn is_survivor(&self, at: usize) -> bool {
+        self.low_bytes.as_flattened()[at] & SURVIVOR as u8 != 0
+    }
+
     /// Calls `visit` with the place of each [`NOTABLE`] byte, in order.
     #[inline(always)]
     pub fn each_notable(&self, mut visit: impl FnMut(usize)) {
         let mut found = [(0, 0); CHUNKS];
-        let len = self.find_notable(&mut found);
+        let len = widely!(self.find_notable(&mut found));
         // How many a chunk holds is unpredictable, so one loop takes those of all chunks.
         let mut next = 0;
         while let Some((number, bits)) = found[..len].get_mut(next) {
@@ -151,6 +165,7 @@ impl<'a> Trail<'a> {
     }
 
     /// Lists the chunks with notable bytes: the number of each, and a bit for each byte.
+    #[inline(always)]
     fn find_notable(&self, found: &mut [(usize, u64); CHUNKS]) -> usize {
         let mut len = 0;
         for (number, marks) in self.marks_by_chunk[..self.chunks.len()].iter().enumerate() {
@@ -177,10 +192,6 @@ fn column_sums(chunks: &[[u8; CHUNK]], value: impl Fn(u8) -> u8) -> u32 {
 
 #[inline(always)]
 fn notable_bits(marks: &[u8; CHUNK]) -> u64 {
-    /// Multiplying by this gathers the lowest bit of each byte in the top byte.
-    const GATHER: u64 = 0x0102_0408_1020_4080;
-    marks.as_chunks().0.iter().rev().fold(0, |bits, &word| {
-        let flags = u64::from_le_bytes(word) >> NOTABLE.ilog2() & (u64::MAX / 0xff);
-        bits << 8 | flags.wrapping_mul(GATHER) >> 56
-    })
+    let is_notable = marks.iter().map(|marks| marks & NOTABLE as u8 != 0);
+    is_notable.enumerate().fold(0, |bits, (at, is_notable)| bits | u64::from(is_notable) << at)
 }

@@ -19,6 +19,21 @@ const TIME: u16 = 0xf << 4;
 /// How much of the master and channel a packet sets.
 const SELECTION: u16 = 3 << 14;
 
+/// What the [`NOTABLE`] packets are whose opcodes end in a byte. Triggers and errors can be
+/// frequent, and what they report does not depend on their payload, so they are not read again.
+type Note = u8;
+const TRIGGER: Note = 1;
+const ERROR: Note = 2;
+/// That trigger or error starts in the byte before.
+const EARLIER: Note = 4;
+const OTHER: Note = 8;
+
+struct Tables {
+    automaton: Automaton,
+    /// For each [entry](Automaton::entry).
+    notes: Vec<Note>,
+}
+
 /// Where in a packet the next nibble is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -66,6 +81,17 @@ impl Place {
         }
     }
 
+    /// The note for `nibble`, which has `marks` and is this `half` of its byte.
+    fn note(self, nibble: u8, marks: u16, half: u8) -> Note {
+        let (Self::Opcode(known, len), NOTABLE) = (self, marks & NOTABLE) else { return 0 };
+        let start = if len > half { EARLIER } else { 0 };
+        match probe(known | u16::from(nibble) << (4 * len)).0 {
+            Packet::Trigger(..) => TRIGGER | start,
+            Packet::GlobalError(_) | Packet::MasterError(_) => ERROR | start,
+            _ => OTHER,
+        }
+    }
+
     fn opcode(nibbles: u16, len: u8) -> (Self, u16) {
         let (packet, read) = probe(nibbles);
         let marks = match packet {
@@ -78,6 +104,8 @@ impl Place {
             Packet::Channel8(_) => rank(SELECTION, 1),
             Packet::Channel16(_) => rank(SELECTION, 2),
             Packet::Master(_) => rank(SELECTION, 3),
+            Packet::MasterError(_) => NOTABLE | rank(SELECTION, 2),
+            Packet::GlobalError(_) => NOTABLE | rank(SELECTION, 3),
             _ => NOTABLE,
         };
         let is_timed = packet.time().is_some();
@@ -105,7 +133,7 @@ pub(super) fn count<S: Sink>(
     room: &mut Room,
     sink: &mut S,
 ) -> usize {
-    let automaton = automaton();
+    let Tables { automaton, notes } = tables();
     let mut trail = automaton.read(input.bytes, room);
     sink.census(Census {
         messages: trail.sum::<MESSAGES>(),
@@ -114,14 +142,25 @@ pub(super) fn count<S: Sink>(
     });
     trail.note_survivors(TIME);
     trail.note_survivors(SELECTION);
-    let mut uncounted = |offset, event| {
-        if !matches!(event, Event::Message(_) | Event::Timestamp { .. }) {
-            sink.event(offset, event);
-        }
-    };
     // The marked packet may start in an earlier byte, and another after it. That does no harm.
     let mut nibble = 0;
     trail.each_notable(|at| {
+        let last = at.checked_sub(1).map_or(0, |before| trail.steps()[before]);
+        let note = notes[Automaton::entry(last, input.bytes[at])];
+        let start = input.offset + at as u64 - u64::from(note & EARLIER != 0);
+        if note & ERROR != 0 {
+            State::default().report(start, Packet::GlobalError(0), sink);
+        } else if note & TRIGGER != 0 {
+            State::default().report(start, Packet::Trigger(0, None), sink);
+        }
+        if note & OTHER == 0 && !trail.is_survivor(at) {
+            return;
+        }
+        let mut unreported = |offset, event| match event {
+            Event::Message(_) | Event::Timestamp { .. } => {}
+            Event::Trigger | Event::Gap(_) | Event::GapEnd { .. } => {}
+            _ => sink.event(offset, event),
+        };
         let header = |after: usize| automaton.place(trail.steps()[after]).header(2 * after + 2);
         nibble = nibble.max((nibble / 2..at).rev().find_map(header).unwrap_or(0));
         while nibble / 2 <= at
@@ -129,7 +168,7 @@ pub(super) fn count<S: Sink>(
         {
             let mut reader = Reader::new(window, nibble % 2 == 1);
             let packet = reader.packet();
-            state.report(input.offset + (nibble / 2) as u64, packet, &mut uncounted);
+            state.report(input.offset + (nibble / 2) as u64, packet, &mut unreported);
             nibble = (nibble & !1) + reader.at;
             if packet == Packet::Async {
                 let is_last = |&at: &usize| input.bytes[at / 2] >> (at % 2 * 4) & 0xf == 0;
@@ -140,13 +179,16 @@ pub(super) fn count<S: Sink>(
     trail.steps().len()
 }
 
-fn automaton() -> &'static Automaton {
-    static AUTOMATON: LazyLock<Automaton> = LazyLock::new(|| {
-        Automaton::explore(Place::REST, |place, byte| {
-            let (place, first) = place.after(byte & 0xf);
-            let (place, second) = place.after(byte >> 4);
-            (place, (first | second) + (first & second & MESSAGES))
-        })
+fn tables() -> &'static Tables {
+    static TABLES: LazyLock<Tables> = LazyLock::new(|| {
+        let mut notes = Vec::new();
+        let automaton = Automaton::explore(Place::REST, |place, byte| {
+            let (middle, first) = place.after(byte & 0xf);
+            let (last, second) = middle.after(byte >> 4);
+            notes.push(place.note(byte & 0xf, first, 0) | middle.note(byte >> 4, second, 1));
+            (last, (first | second) + (first & second & MESSAGES))
+        });
+        Tables { automaton, notes }
     });
-    &AUTOMATON
+    &TABLES
 }
