@@ -82,6 +82,14 @@ impl Gaps {
             _ => None,
         };
         self.contradictions.take(offset, gap);
+        // Overflows can come by the million.
+        if let Some((_, known)) = self.tallies.get_mut(&(discriminant(&gap.cause), gap.image))
+            && known.first.is_some()
+            && instructions.is_none()
+        {
+            known.count += 1;
+            return;
+        }
         self.tally(&gap).add(Tally {
             count: 1,
             bytes: 0,
