@@ -11,8 +11,8 @@ use super::{BlockCache, Pc, Scope};
 use crate::Memory;
 use crate::isa::Condition;
 
-/// Smaller graphs gain nothing.
-const SMALLEST_GRAPH: usize = 1 << 15;
+/// Smaller graphs gain nothing. The fuzzer's are tiny, and it must come here too.
+const SMALLEST_GRAPH: usize = if cfg!(cstrace_small_graphs) { 24 } else { 1 << 15 };
 const MOST_BLOCKS: usize = 24;
 /// So many blocks are likely to fill this many cache lines.
 const LINES: usize = 6;

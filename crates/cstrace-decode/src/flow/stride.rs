@@ -10,6 +10,8 @@ use crate::{Outcome, Pc, Sink, Summary};
 
 /// Only the first 2^18 blocks have strides. That bounds a column to 2 MB.
 const NODE_BITS: u32 = 18;
+/// The fuzzer's graphs are tiny, and it must reach the blocks without strides too.
+const USED_NODE_BITS: u32 = if cfg!(cstrace_small_graphs) { 5 } else { NODE_BITS };
 const INSTRUCTION_BITS: u32 = 15;
 const PAYLOAD_BITS: u32 = 20;
 const COLUMNS: usize = 256;
@@ -42,7 +44,7 @@ impl Payload {
 impl Node {
     #[inline(always)]
     pub fn can_have_strides(self) -> bool {
-        self.0 >> NODE_BITS == 0
+        self.0 >> USED_NODE_BITS == 0
     }
 
     #[inline(always)]
@@ -194,7 +196,7 @@ impl Graph {
             Payload::Summary => taken_branches << INSTRUCTION_BITS | instructions,
             Payload::Step => self.steps.next().0,
         };
-        if (next.0 | link.0) >> NODE_BITS != 0 || payload >> PAYLOAD_BITS != 0 {
+        if (next.0 | link.0) >> USED_NODE_BITS != 0 || payload >> PAYLOAD_BITS != 0 {
             return None;
         }
         let fields = [
