@@ -232,6 +232,6 @@ impl Capture {
     /// The code as `stream` saw it, for driving a decoder by hand. It has the kernel's patches,
     /// which [`Image::bytes`] lacks, so it is also the source for disassembly.
     pub fn memory(&self, stream: Stream) -> CaptureMemory<'_> {
-        CaptureMemory { capture: self, stream, steady: None }
+        CaptureMemory { capture: self, stream, steady: None, recent: [None; _] }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use cstrace_decode::ImageId;
 
-use super::{Mapping, Space};
+use super::{Mapping, Space, Surroundings};
 
 /// An address with more past than this in one window is taken to be unknown.
 const MOST_LAYERS: usize = 64;
@@ -213,36 +213,40 @@ impl Timeline {
     }
 
     /// The one image that can have run at `address` in `epochs`.
-    pub fn find(
+    pub fn around(
         &self,
         epochs: Epochs,
         address: u64,
-        can_execute: impl Fn(ImageId) -> bool,
-    ) -> Option<Mapping> {
-        let (mut images, mut end) = self.candidates(epochs, address);
-        let newest = *images.first()?;
+        can_execute: impl Fn(ImageId, u64) -> bool,
+    ) -> Surroundings {
+        let (mut images, mut around) = self.candidates(epochs, address);
+        let Some(&newest) = images.first() else { return around };
         if images.iter().any(|&image| image != newest) {
-            end = end.min((address | (PAGE - 1)).saturating_add(1));
-            images.retain(|&image| can_execute(image));
+            let start = address & !(PAGE - 1);
+            around = around.within(&Mapping { start, end: start.saturating_add(PAGE), image: () });
+            images.retain(|&image| can_execute(image, around.start));
             images.dedup();
         }
         let image = match images[..] {
             [first, ref rest @ ..] if rest.iter().all(|&image| image == first) => first,
             _ => self.ambiguous,
         };
-        Some(Mapping { start: address, end, image })
+        Mapping { image: Some(image), ..around }
     }
 
-    /// Every image at `address` in `epochs`, newest first, and the address up to which that holds.
-    fn candidates(&self, Epochs { first, mut last }: Epochs, address: u64) -> (Vec<ImageId>, u64) {
-        let (mut images, mut end) = (Vec::new(), u64::MAX);
+    /// Every image at `address` in `epochs`, newest first, and the addresses at which that holds.
+    fn candidates(
+        &self,
+        Epochs { first, mut last }: Epochs,
+        address: u64,
+    ) -> (Vec<ImageId>, Surroundings) {
+        let (mut images, mut around) = (Vec::new(), Surroundings::NOTHING);
         for _ in 0..MOST_LAYERS {
             let Some(epoch) = self.epochs.get(last as usize) else { break };
             let oldest = (last - epoch.since_exec).max(first).min(last);
-            let found = epoch.space.find(address);
-            let edge = found.map(|found| found.end).or_else(|| epoch.space.next_start(address));
-            end = end.min(edge.unwrap_or(u64::MAX));
-            let mut next = found.map(|found| self.layer(found.image));
+            let found = epoch.space.around(address);
+            around = around.within(&found);
+            let mut next = found.image.map(|id| self.layer(id));
             while let Some(layer) = next.filter(|_| images.len() < MOST_LAYERS) {
                 images.push(layer.image);
                 let is_news = layer.generation > self.epochs[oldest as usize].generation;
@@ -251,10 +255,10 @@ impl Timeline {
             if next.is_some() {
                 break;
             } else if oldest <= first {
-                return (images, end);
+                return (images, around);
             }
             last = oldest - 1;
         }
-        (vec![self.ambiguous], end)
+        (vec![self.ambiguous], around)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) use image::ImageKind as Kind;
 pub use image::{Image, ImageKind, Symbol, UsedFile};
 pub(crate) use kcore::{Kcore, address_in_kallsyms};
 pub(crate) use search::Search;
-pub(crate) use space::{Mapping, Space};
+pub(crate) use space::{Mapping, Space, Surroundings};
 
 use crate::{Capture, Result, Stream, perf, snapshot};
 
@@ -65,23 +65,14 @@ impl CodeMap {
         self.overlay.within(0, u64::MAX)
     }
 
-    fn code(&self, view: View, address: u64) -> Code<'_> {
-        let Some(mapping) =
-            self.overlay.find(address).copied().or_else(|| self.find(view, address))
-        else {
-            return Code::default();
-        };
-        let end = self.overlay.next_start(address).unwrap_or(u64::MAX).min(mapping.end);
-        let bytes = self.images.code(mapping.image, address);
-        let bytes = &bytes[..(end - address).min(bytes.len() as u64) as usize];
-        Code { bytes, image: Some(mapping.image) }
-    }
-
-    fn find(&self, view: View, address: u64) -> Option<Mapping> {
-        match &self.selector {
-            Selector::Perf(recording) => recording.find(view, address, &self.images),
-            _ => self.spaces.get(usize::try_from(view.0).ok()?)?.find(address).copied(),
-        }
+    fn around(&self, view: View, address: u64) -> Surroundings {
+        self.overlay.around(address).or_else(|| match &self.selector {
+            Selector::Perf(recording) => recording.around(view, address, &self.images),
+            _ => {
+                let space = usize::try_from(view.0).ok().and_then(|at| self.spaces.get(at));
+                space.map_or(Surroundings::NOTHING, |space| space.around(address))
+            }
+        })
     }
 }
 
@@ -175,6 +166,8 @@ pub struct CaptureMemory<'a> {
     pub stream: Stream,
     /// The last view that holds throughout its stream. Timestamps ask for it again and again.
     pub(crate) steady: Option<(Stream, Context, View)>,
+    /// What was found last, the latest first. New code is seldom anywhere else.
+    pub(crate) recent: [Option<(View, Surroundings)>; 4],
 }
 
 impl Memory for CaptureMemory<'_> {
@@ -199,6 +192,16 @@ impl Memory for CaptureMemory<'_> {
     }
 
     fn code(&mut self, view: View, address: u64) -> Code<'_> {
-        self.capture.code.code(view, address)
+        let code = &self.capture.code;
+        let mut recent = self.recent.iter().flatten().copied();
+        let known = recent.find(|(of, it)| *of == view && (it.start..it.end).contains(&address));
+        let (_, Mapping { end, image, .. }) = known.unwrap_or_else(|| {
+            self.recent.rotate_right(1);
+            *self.recent[0].insert((view, code.around(view, address)))
+        });
+        let Some(image) = image else { return Code::default() };
+        let bytes = code.images.code(image, address);
+        let bytes = &bytes[..(end - address).min(bytes.len() as u64) as usize];
+        Code { bytes, image: Some(image) }
     }
 }

@@ -11,6 +11,22 @@ pub(crate) struct Mapping<T = ImageId> {
     pub image: T,
 }
 
+/// What is at an address, if anything, and how far around it the same holds.
+pub(crate) type Surroundings<T = ImageId> = Mapping<Option<T>>;
+
+impl<T> Surroundings<T> {
+    pub const NOTHING: Self = Self { start: 0, end: u64::MAX, image: None };
+
+    /// What lies `beneath`, if there is nothing here.
+    pub fn or_else(self, beneath: impl FnOnce() -> Self) -> Self {
+        if self.image.is_some() { self } else { beneath().within(&self) }
+    }
+
+    pub fn within<U>(self, other: &Mapping<U>) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end), ..self }
+    }
+}
+
 /// Mappings that do not overlap, by their start. A clone shares them, so a fork costs nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Space<T = ImageId>(RedBlackTreeMapSync<u64, Mapping<T>>);
@@ -41,15 +57,9 @@ impl<T: Copy> Space<T> {
         self.0.insert_mut(new.start, new);
     }
 
-    pub fn find(&self, address: u64) -> Option<&Mapping<T>> {
-        // A search allocates, and most captures have a space that is empty.
-        self.0.first().filter(|&(&start, _)| start <= address)?;
-        self.0.range(..=address).next_back().map(|(_, found)| found).filter(|m| address < m.end)
-    }
-
     /// The parts of mappings that lie within `start..end`, in order.
     pub fn within(&self, start: u64, end: u64) -> impl Iterator<Item = Mapping<T>> + '_ {
-        let from = self.find(start).map_or(start, |first| first.start);
+        let from = self.around(start).start;
         let cut = move |old: &Mapping<T>| Mapping {
             start: old.start.max(start),
             end: old.end.min(end),
@@ -58,10 +68,20 @@ impl<T: Copy> Space<T> {
         self.0.range(from..).map(move |(_, old)| cut(old)).take_while(|part| part.start < part.end)
     }
 
-    /// The start of the first mapping above `address`.
-    pub fn next_start(&self, address: u64) -> Option<u64> {
-        self.0.last().filter(|&(&start, _)| start > address)?;
-        self.0.range(address.checked_add(1)?..).next().map(|(&start, _)| start)
+    pub fn around(&self, address: u64) -> Surroundings<T> {
+        // A search allocates, and most captures have a space that is empty.
+        if self.0.is_empty() {
+            return Surroundings::NOTHING;
+        }
+        match self.0.range(..=address).next_back().map(|(_, &below)| below) {
+            Some(Mapping { start, end, image }) if address < end => {
+                Mapping { start, end, image: Some(image) }
+            }
+            below => {
+                let end = self.0.range(address..).next().map_or(u64::MAX, |(&above, _)| above);
+                Mapping { start: below.map_or(0, |below| below.end), end, image: None }
+            }
+        }
     }
 }
 
@@ -74,10 +94,14 @@ mod tests {
         let mut space = Space::default();
         space.map(Mapping { start: 0x1000, end: 0x4000, image: ImageId(0) });
         space.map(Mapping { start: 0x2000, end: 0x3000, image: ImageId(1) });
-        let at = |address| space.find(address).map(|found| (found.image.0, found.end));
-        assert_eq!(at(0x1fff), Some((0, 0x2000)));
-        assert_eq!(at(0x2000), Some((1, 0x3000)));
-        assert_eq!(at(0x3000), Some((0, 0x4000)));
-        assert_eq!(at(0x4000), None);
+        let at = |address| {
+            let Mapping { start, end, image } = space.around(address);
+            (image.map(|image| image.0), start..end)
+        };
+        assert_eq!(at(0xfff), (None, 0..0x1000));
+        assert_eq!(at(0x1fff), (Some(0), 0x1000..0x2000));
+        assert_eq!(at(0x2000), (Some(1), 0x2000..0x3000));
+        assert_eq!(at(0x3000), (Some(0), 0x3000..0x4000));
+        assert_eq!(at(0x4000), (None, 0x4000..u64::MAX));
     }
 }

@@ -10,7 +10,7 @@ use super::dates::Dates;
 use super::kernel::Kernels;
 use super::threads::{Schedule, Thread, Threads};
 use super::{Clock, PerfHeader, SideBand};
-use crate::code::{Epochs, Images, Mapping, Selector, Span, Timeline, Window};
+use crate::code::{Epochs, Images, Selector, Span, Surroundings, Timeline, Window};
 use crate::{Capture, SourceId, Stream};
 
 /// A view is its first and last epoch, or one of these.
@@ -106,18 +106,17 @@ impl Recording {
         (view, !point.is_dated.get())
     }
 
-    pub fn find(&self, View(view): View, address: u64, images: &Images) -> Option<Mapping> {
+    pub fn around(&self, View(view): View, address: u64, images: &Images) -> Surroundings {
         let find =
-            |epochs| self.timeline.find(epochs, address, |it| images.can_execute(it, address));
+            |epochs| self.timeline.around(epochs, address, |it, at| images.can_execute(it, at));
         let kernel = || {
             let epochs = self.timeline.epochs(self.kernels.host, Window::ALWAYS);
-            epochs.filter(|_| view & WITH_KERNEL != 0).and_then(find)
+            epochs.filter(|_| view & WITH_KERNEL != 0).map_or(Surroundings::NOTHING, find)
         };
         match view & !WITH_KERNEL {
             NO_CODE => kernel(),
-            NO_THREAD => {
-                kernel().or(Some(Mapping { start: 0, end: u64::MAX, image: self.no_thread }))
-            }
+            NO_THREAD => kernel()
+                .or_else(|| Surroundings { image: Some(self.no_thread), ..Surroundings::NOTHING }),
             epochs => {
                 let (first, last) = (epochs >> EPOCH_BITS, epochs & ((1 << EPOCH_BITS) - 1));
                 find(Epochs { first: first as u32, last: last as u32 }).or_else(kernel)

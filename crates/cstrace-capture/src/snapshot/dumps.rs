@@ -96,7 +96,7 @@ impl Spaces {
     fn with_own(&mut self, shared: &Shared, own: &[&Dump]) -> View {
         let (mut own, found) = arrange(own, shared.within);
         for part in Vec::from_iter(own.within(0, u64::MAX)) {
-            if found.find(part.start).is_none() {
+            if found.around(part.start).image.is_none() {
                 shared.found.within(part.start, part.end).for_each(|theirs| own.map(theirs));
             }
         }
