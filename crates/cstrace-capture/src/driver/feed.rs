@@ -17,6 +17,7 @@ const PIECE: usize = 64 << 10;
 
 /// Spares the streams of many small buffers from growing a few bytes at a time.
 const FIRST_CAPACITY: usize = 2 << 10;
+const MOST_RESERVED: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(super) struct Feed<'a> {
@@ -178,6 +179,15 @@ impl Router<'_> {
         bytes
     }
 
+    /// Makes all the room that a segment can need. Growing in steps would touch twice the memory.
+    #[cold]
+    fn enlarge(&mut self, at: usize) {
+        let most = self.segment_bytes.min(MOST_RESERVED) + PIECE.min(self.segment_bytes);
+        let most = self.capture.buffer(self.buffer).size().min(most as u64) as usize;
+        let bytes = &mut self.open[at].bytes;
+        bytes.reserve_exact(most.saturating_sub(bytes.len()));
+    }
+
     fn cut_if_full(&mut self, at: usize) {
         if self.open[at].weight() >= self.segment_bytes {
             self.cut(at);
@@ -266,6 +276,9 @@ impl FrameSink for Router<'_> {
         };
         match self.route(id) {
             Route::Open(at) => {
+                if self.open[at].bytes.spare_capacity_mut().len() < bytes.len() {
+                    self.enlarge(at);
+                }
                 self.open[at].bytes.extend_from_slice(bytes);
                 self.cut_if_full(at);
             }
