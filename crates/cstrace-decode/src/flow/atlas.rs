@@ -10,7 +10,10 @@ use super::{GOLDEN_RATIO, Pc};
 
 const NODE_BITS: u32 = 22;
 
-/// An open-addressed table, at most half full. A free slot is zero.
+/// Not zero: a zeroed page that is read first faults twice, and stops every other thread.
+const FREE: u32 = u32::MAX;
+
+/// An open-addressed table, at most half full.
 pub(super) struct Atlas {
     slots: Vec<u32>,
     /// In the order of their blocks, which is the quickest to move them in.
@@ -25,7 +28,7 @@ pub(super) struct Vacancy {
 
 impl Default for Atlas {
     fn default() -> Self {
-        Self { slots: vec![0; 64], nodes: Vec::new() }
+        Self { slots: vec![FREE; 64], nodes: Vec::new() }
     }
 }
 
@@ -47,7 +50,7 @@ impl Atlas {
             // Growing steps soon leave a region in which every instruction starts a block.
             (slot, step) = ((slot + step) & (self.slots.len() - 1), step + 1);
             match self.slots[slot] {
-                0 => return Err(Vacancy { slot, tag }),
+                FREE => return Err(Vacancy { slot, tag }),
                 found if (found ^ tag) >> NODE_BITS == 0 && is_it(Node(found ^ tag)) => {
                     return Ok(Node(found ^ tag));
                 }
@@ -67,7 +70,7 @@ impl Atlas {
 
     #[cold]
     fn grow(&mut self, blocks: &[Block]) {
-        self.slots = vec![0; 4 * self.slots.len()];
+        self.slots = vec![FREE; 4 * self.slots.len()];
         for &node in &self.nodes {
             if let Err(Vacancy { slot, tag }) = self.probe(blocks[node.index()].pc(), |_| false) {
                 self.slots[slot] = tag | node.0;
