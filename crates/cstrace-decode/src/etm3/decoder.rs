@@ -61,9 +61,16 @@ impl Decoder {
         let is_ready = self.interpreter.drain(cache, sink);
         let flow = self.interpreter.flow().filter(|_| is_ready)?;
         let mut rest = None;
-        flow.on_track(cache, sink, |track, sink| {
-            rest = replay::replay(config, track, input, &mut history.target, sink);
-        });
+        let last = &mut history.target;
+        if flow.is_in_gap() {
+            flow.on_drift(cache, |drift| {
+                rest = replay::replay_each(config, drift, input, last, sink)
+            });
+        } else {
+            flow.on_track(cache, sink, |track, sink| {
+                rest = replay::replay(config, track, input, last, sink);
+            });
+        }
         rest
     }
 

@@ -6,7 +6,7 @@ use super::grammar::ptm_cycles;
 use super::interpreter::{EXECUTED, cycle_count};
 use super::{Config, Target, runs};
 use crate::aligned::Reader;
-use crate::flow::{Pattern, Track};
+use crate::flow::{Follower, Pattern, Track};
 use crate::parse::{WINDOW, window};
 use crate::{Atoms, Input, Pc, Sink};
 
@@ -38,12 +38,26 @@ pub(super) fn replay<S: Sink>(
     last: &mut Target,
     sink: &mut S,
 ) -> Option<Rest> {
+    match !config.is_ptm() && sink.takes_totals() {
+        true => runs::replay(config, track, input, last, sink),
+        false => replay_each(config, track, input, last, sink),
+    }
+}
+
+/// The same, a packet at a time.
+#[inline(always)]
+pub(super) fn replay_each<S: Sink>(
+    config: &Config,
+    follower: &mut impl Follower,
+    input: &mut Input<'_>,
+    last: &mut Target,
+    sink: &mut S,
+) -> Option<Rest> {
     match (config.is_ptm(), config.counts_cycles()) {
-        (true, true) => ptm::<S, true>(config, track, input, last, sink),
-        (true, false) => ptm::<S, false>(config, track, input, last, sink),
-        (false, _) if sink.takes_totals() => runs::replay(config, track, input, last, sink),
-        (false, true) => etm::<S, true>(config, track, input, last, sink),
-        (false, false) => etm::<S, false>(config, track, input, last, sink),
+        (true, true) => ptm::<S, true>(config, follower, input, last, sink),
+        (true, false) => ptm::<S, false>(config, follower, input, last, sink),
+        (false, true) => etm::<S, true>(config, follower, input, last, sink),
+        (false, false) => etm::<S, false>(config, follower, input, last, sink),
     }
 }
 
@@ -70,7 +84,7 @@ pub(super) fn count_cycles<S: Sink>(sink: &mut S, offset: u64, cycles: u32) {
 #[inline(never)]
 fn ptm<S: Sink, const CYCLES: bool>(
     config: &Config,
-    track: &mut Track<'_>,
+    follower: &mut impl Follower,
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
@@ -102,12 +116,12 @@ fn ptm<S: Sink, const CYCLES: bool>(
             *last = target;
             pc
         });
-        if let Err(atoms) = track.follow(pattern, offset, sink) {
+        if let Err(atoms) = follower.follow(pattern, offset, sink) {
             rest = Some(Rest { offset, atoms, cycles, address });
             break;
         }
         count_cycles(sink, offset, cycles);
-        if address.is_some_and(|pc| !track.arrive(pc, sink)) {
+        if address.is_some_and(|pc| !follower.arrive(pc, sink)) {
             rest = Some(Rest { offset, atoms: Atoms::NONE, cycles: 0, address });
             break;
         }
@@ -120,7 +134,7 @@ fn ptm<S: Sink, const CYCLES: bool>(
 #[inline(never)]
 fn etm<S: Sink, const CYCLES: bool>(
     config: &Config,
-    track: &mut Track<'_>,
+    follower: &mut impl Follower,
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
@@ -157,7 +171,7 @@ fn etm<S: Sink, const CYCLES: bool>(
             break;
         }
         let cycles = if CYCLES { cycles.into() } else { 0 };
-        if let Err(atoms) = track.follow(pattern, offset, sink) {
+        if let Err(atoms) = follower.follow(pattern, offset, sink) {
             at += 1;
             rest = Some(Rest { offset, atoms, cycles, address: None });
             break;
@@ -174,7 +188,7 @@ fn etm<S: Sink, const CYCLES: bool>(
         };
         count_waits(sink, 1..branch_start);
         if let Some((target, pc)) = branch {
-            if !track.arrive(pc, sink) {
+            if !follower.arrive(pc, sink) {
                 at += branch_start;
                 break;
             }

@@ -8,7 +8,7 @@ use super::atoms::{self, Header, Headers};
 use super::replay::{Rest, count_cycles, has_atoms, plain_branch};
 use super::{Config, Target};
 use crate::aligned::Reader;
-use crate::flow::Track;
+use crate::flow::{Follower, Track};
 use crate::parse::{Window, window};
 use crate::{Atoms, Input, Sink};
 

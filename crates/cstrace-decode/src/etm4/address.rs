@@ -50,6 +50,7 @@ static LAYOUTS: [Option<Layout>; 32] = {
 impl Layout {
     /// 0 to 2 repeat an earlier address, 5 and 6 are short, and the others are long. The second
     /// of each pair is T32.
+    #[inline(always)]
     pub const fn new(form: usize, more: bool) -> Option<Self> {
         let (thumb, packet_len) = match form {
             0..=2 => {

@@ -1,5 +1,7 @@
 //! The encoding of each packet, and the state that compresses them.
 
+use std::hint::select_unpredictable;
+
 use super::address::Layout;
 use super::{Config, Damage, Packet};
 use crate::aligned::Reader;
@@ -34,8 +36,24 @@ static ATOMS: [Pattern; 64] = {
 
 /// The atoms in an Atom packet. `None` for any other header.
 #[inline(always)]
-pub(super) fn atoms(header: u8) -> Option<Pattern> {
-    ATOMS.get(usize::from(header).wrapping_sub(0xc0)).copied()
+pub(super) const fn atoms(header: u8) -> Option<Pattern> {
+    match (header as usize).wrapping_sub(0xc0) {
+        low @ ..64 => Some(ATOMS[low]),
+        _ => None,
+    }
+}
+
+/// The length of an Atom or plain Address packet that starts with these bytes, and else zero. It
+/// has neither a branch nor a look-up, so a loop of it becomes vector code.
+#[inline(always)]
+pub(super) fn plain_length(header: u8, first: u8) -> u8 {
+    let length =
+        |form: u8, more| Layout::new(form.into(), more).map_or(0, |it| it.packet_len as u8);
+    let address = |form| {
+        let length = select_unpredictable(first >= 0x80, length(form, true), length(form, false));
+        select_unpredictable(header == 0x90 | form, length, 0)
+    };
+    (0..16).map(address).fold(u8::from(atoms(header).is_some()), |a, b| a | b)
 }
 
 /// What packets are compressed against.

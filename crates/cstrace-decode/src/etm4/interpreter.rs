@@ -1,7 +1,7 @@
 //! Turns packets into elements, resolves speculation, and drives the walker.
 
-use super::replay::replay_settled;
-use super::speculation::{Content, Entry, Overrun, Speculation};
+use super::replay::{pass_settled, replay_settled};
+use super::speculation::{Content, Overrun, Speculation};
 use super::{Config, Damage, Packet};
 use crate::aligned::MOST_PADDING;
 use crate::flow::{Element, Flow, Walker};
@@ -127,18 +127,16 @@ impl Interpreter {
     ) -> bool {
         self.speculation.settle();
         while !sink.is_full() {
-            if self.flow.is_lost() {
-                let is_atoms = |entry: &&Entry| matches!(entry.content, Content::Atoms(_));
-                let atoms = self.speculation.settled().0.iter().take_while(is_atoms).count();
-                self.speculation.pop(atoms);
-            } else if let [Entry { content: Content::Atoms(_), .. }, _, ..] =
-                self.speculation.settled().0
-                && !self.flow.is_in_gap()
-            {
-                let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());
+            let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());
+            if speculation.has_settled_atoms() {
                 self.flow.on_track(cache, sink, |track, sink| {
                     replay_settled(track, speculation, is_scattered, sink);
                 });
+            }
+            if speculation.has_settled_atoms()
+                && self.flow.on_drift(cache, |drift| pass_settled(drift, speculation, sink))
+            {
+                continue;
             }
             if !sink.is_full() && !self.walk_oldest(cache, sink) {
                 return true;
@@ -157,7 +155,7 @@ impl Interpreter {
         let ([oldest, ..], others) = self.speculation.settled() else { return false };
         let mut apply =
             |it: &Element| Walker::apply(&mut self.flow, cache, sink, oldest.offset, it);
-        let needs_sync = match oldest.content {
+        let needs_sync = match oldest.content() {
             Content::Atoms(pattern) => apply(&Element::Atoms(pattern.atoms())),
             Content::Address(pc) => apply(&Element::Address(pc)),
             Content::Other(at) => others[at].as_ref().is_some_and(apply),
@@ -179,7 +177,7 @@ impl Interpreter {
             Recovery::NextSyncPacket => 1,
         };
         // Where they can, atoms skip the queue.
-        (packets, self.config.max_speculation() != 0 || self.flow.is_in_gap())
+        (packets, self.config.max_speculation() != 0)
     }
 
     /// Notes that trace was lost at `offset`. Decoding resumes at the next sync point.

@@ -3,7 +3,7 @@
 use super::cache::Node;
 use super::{Pc, Scope};
 use crate::isa::{self, Class, Condition, Instruction, Isa, ItState, Location};
-use crate::{Context, ImageId, Last, Memory, Outcome, Range};
+use crate::{Cause, Context, Gap, ImageId, Last, Memory, Outcome, Range};
 
 /// Real code has a branch long before this. A [`Memory`] can be endless.
 const MOST_INSTRUCTIONS: u32 = 1 << 24;
@@ -112,6 +112,13 @@ impl Block {
         let beyond = if self.stop == Stop::Waypoint { 0 } else { 4 };
         let len = self.end.wrapping_sub(self.start).saturating_add(beyond);
         memory.still_holds(scope.view, self.start, len, self.image)
+    }
+
+    /// The gap that it starts, if it has no code at all.
+    #[inline(always)]
+    pub fn absence(&self) -> Option<Gap> {
+        let gap = Gap { cause: Cause::MissingCode, address: Some(self.start), image: self.image };
+        (self.stop == Stop::NoCode && self.instructions == 0).then_some(gap)
     }
 
     #[inline]

@@ -29,6 +29,8 @@ pub(super) struct Index {
 pub(super) struct Finder<'a>(&'a [Bucket]);
 
 impl Finder<'_> {
+    pub const EMPTY: Self = Self(&[]);
+
     #[inline(always)]
     fn home(self, pc: Pc) -> usize {
         (pc.0.wrapping_mul(GOLDEN_RATIO) >> 40) as usize & self.0.len().wrapping_sub(1)

@@ -4,14 +4,17 @@
 //! reads blocks of code through the [`BlockCache`], and records there each edge that it has
 //! checked. A [`Track`] replays those edges at one load an atom, or as strides at one load a
 //! packet. A sink that needs the ranges of a stride can take it as a [`Stretch`]. For one that
-//! only adds up, ETMv3 takes many packets at one load, as leaps.
+//! only adds up, ETMv3 takes many packets at one load, as leaps. A [`Drift`] replays the starts of
+//! gaps, where there is no code.
 
 mod ahead;
 mod atlas;
 mod block;
 mod cache;
 mod directory;
+mod drift;
 mod element;
+mod follower;
 mod index;
 mod leap;
 mod pattern;
@@ -29,12 +32,14 @@ mod waypoint;
 
 pub(crate) use block::Waypoints;
 pub use cache::BlockCache;
+pub(crate) use drift::Drift;
 pub(crate) use element::Element;
 pub use element::{Atoms, Pc};
+pub(crate) use follower::Follower;
 pub(crate) use pattern::Pattern;
 pub use stretch::{Notes, Stretch};
 pub use tally::{TalliedBlock, Tally};
-pub(crate) use track::Track;
+pub(crate) use track::{ByEdges, Track};
 pub(crate) use transfers::Data;
 pub(crate) use walker::Walker;
 
@@ -105,6 +110,29 @@ fn choices(rules: Rules, checks: Checks) -> u32 {
     choices.as_flattened().iter().fold(0, |bits, &choice| bits << 1 | u32::from(choice))
 }
 
+/// The gap that a flow is in, and where it began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct OpenGap(Option<(u64, Gap)>);
+
+impl OpenGap {
+    #[inline(always)]
+    fn is_open(&self) -> bool {
+        self.0.is_some()
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, offset: u64, gap: Gap) -> Event {
+        self.0 = Some((offset, gap));
+        Event::Gap(gap)
+    }
+
+    #[inline(always)]
+    fn end(&mut self, offset: u64) -> Option<Event> {
+        let (start, gap) = self.0.take()?;
+        Some(Event::GapEnd { gap, bytes: offset.saturating_sub(start) })
+    }
+}
+
 /// The walker's state. It refers to no cache, so equal states give equal events on any thread.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Flow {
@@ -119,8 +147,7 @@ pub(crate) struct Flow {
     time: Option<u64>,
     returns: ReturnStack,
     transfers: Transfers,
-    /// The gap that we are in, and where it began.
-    gap: Option<(u64, Gap)>,
+    gap: OpenGap,
     /// An exception that waits for its target, and the events that must follow it.
     exception: Option<(u64, Exception)>,
     after_exception: Vec<(u64, Event)>,
@@ -139,7 +166,7 @@ impl Flow {
             time: None,
             returns: ReturnStack::default(),
             transfers: Transfers::default(),
-            gap: None,
+            gap: OpenGap::default(),
             exception: None,
             after_exception: Vec::new(),
         }
@@ -147,13 +174,15 @@ impl Flow {
 
     #[inline]
     pub fn is_in_gap(&self) -> bool {
-        self.gap.is_some()
+        self.gap.is_open()
     }
 
-    /// Whether it has lost its way, and only an address or the like can change anything.
     #[inline]
-    pub fn is_lost(&self) -> bool {
-        self.is_in_gap() && self.position == Position::Unknown && self.exception.is_none()
+    fn lose_way(&mut self) {
+        self.position = Position::Unknown;
+        self.transfers.detach();
+        // Calls and returns inside a gap go unseen.
+        self.returns.clear();
     }
 
     #[inline]

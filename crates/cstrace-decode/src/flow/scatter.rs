@@ -1,7 +1,7 @@
 //! Execution that ranges over more code than the host's caches hold.
 //!
 //! A track would wait for memory at every indirect branch, one after another. But the trace has
-//! all their targets, so what a track needs at each can be fetched while it takes those before.
+//! all their targets, so what a track needs at each can be fetched beforehand, all at once.
 
 use super::cache::Edge;
 use super::index::Finder;
@@ -16,9 +16,6 @@ const STOP_BYTES: u64 = 256;
 /// It then stays so for this many batches, before strides get another try.
 const BATCHES: u32 = 32;
 
-/// A target's edges are fetched this many targets ahead, and its place in the index twice as many.
-const LEAD: usize = 10;
-
 /// The edges after a target are likely to be those of its function, and lie in so many cache lines.
 const LINES: usize = 5;
 const NODES_PER_LINE: usize = 4;
@@ -28,9 +25,8 @@ pub(super) struct Scatter {
     /// How many bytes short of that average the latest stops fell.
     debt: u64,
     batches: u32,
-    /// The addresses of a batch, and how many of them have been fetched from the index.
+    /// The addresses of a batch, until their code is fetched.
     targets: Vec<Pc>,
-    fetched: usize,
 }
 
 impl Scatter {
@@ -42,25 +38,12 @@ impl Scatter {
         self.batches != 0
     }
 
-    /// Gets its lead, at the start of a batch.
-    pub fn start(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
-        while self.fetched < 2 * LEAD && !self.targets.is_empty() {
-            self.advance(index, edges);
-        }
-    }
-
-    /// Keeps its lead, as a track takes one target.
-    #[inline(always)]
-    pub fn advance(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
-        if let Some(&pc) = self.targets.get(self.fetched) {
-            index.prefetch(pc);
-        }
-        if let Some(&pc) = self.targets.get(self.fetched.wrapping_sub(LEAD))
-            && let Some(node) = index.get(pc)
-        {
+    /// Fetches what the batch's targets need. In tight loops, the host waits for many at once.
+    pub fn fetch(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
+        self.targets.iter().for_each(|&pc| index.prefetch(pc));
+        for node in self.targets.drain(..).filter_map(|pc| index.get(pc)) {
             (0..LINES).for_each(|line| prefetch(edges, node.index() + line * NODES_PER_LINE));
         }
-        self.fetched += 1;
     }
 }
 
@@ -78,7 +61,6 @@ impl<M: ?Sized> BlockCache<M> {
         scatter.batches = scatter.batches.saturating_sub(1);
         (scatter.batches != 0).then(|| {
             scatter.targets.clear();
-            scatter.fetched = 0;
             &mut scatter.targets
         })
     }

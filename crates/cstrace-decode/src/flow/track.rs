@@ -8,7 +8,7 @@ use super::return_stack::{ReturnStack, Ring};
 use super::step::Step;
 use super::stride::Payload;
 use super::tally::Counters;
-use super::{Atoms, BlockCache, Flow, Pattern, Pc, Position, Stretch};
+use super::{Atoms, BlockCache, Flow, Follower, Pattern, Pc, Position, Stretch};
 use crate::{Context, Event, Memory, Range, Sink, Summary};
 
 /// A [`Flow`] on known ground. It declines whatever it has no record of.
@@ -34,7 +34,8 @@ impl Flow {
         sink: &mut S,
         run: impl FnOnce(&mut Track<'_>, &mut S),
     ) {
-        let (Some(context), None, None) = (&self.context, &self.gap, &self.exception) else {
+        let (Some(context), false, None) = (&self.context, self.is_in_gap(), &self.exception)
+        else {
             return;
         };
         let BlockCache { graph, directory, counters, notes, .. } = cache;
@@ -97,15 +98,9 @@ impl Track<'_> {
         self.graph.scatter.note(bytes, is_stuck && !self.node.can_have_strides())
     }
 
-    /// Starts to fetch the code of the cache's [next targets](BlockCache::next_targets).
-    pub fn start_fetching(&mut self) {
-        self.graph.scatter.start(self.index, &self.graph.edges);
-    }
-
-    /// Goes on fetching, as it takes one of them.
-    #[inline(always)]
+    /// Fetches the code of the cache's [next targets](BlockCache::next_targets).
     pub fn fetch(&mut self) {
-        self.graph.scatter.advance(self.index, &self.graph.edges);
+        self.graph.scatter.fetch(self.index, &self.graph.edges);
     }
 
     /// Lets `run` advance a copy, which the compiler can keep in registers. A loop runs faster
@@ -129,37 +124,6 @@ impl Track<'_> {
         (self.node, self.first, self.last) = (copy.node, copy.first, copy.last);
         self.returns.set_level(level);
         result
-    }
-
-    /// Follows the atoms of the packet at `offset`. Gives back those that it could not.
-    #[inline(always)]
-    pub fn follow<S: Sink>(
-        &mut self,
-        pattern: Pattern,
-        offset: u64,
-        sink: &mut S,
-    ) -> Result<(), Atoms> {
-        self.try_follow(pattern, offset, sink).or_else(|atoms| {
-            if !sink.takes_summaries() {
-                return Err(atoms);
-            }
-            self.locally(self.has_return_stack, |track| track.follow_anew(atoms, offset, sink))
-        })
-    }
-
-    /// [`Self::follow`] with no call in it. What it gives back is for [`Self::follow_anew`].
-    #[inline(always)]
-    pub fn try_follow<S: Sink>(
-        &mut self,
-        pattern: Pattern,
-        offset: u64,
-        sink: &mut S,
-    ) -> Result<(), Atoms> {
-        if sink.takes_summaries() {
-            self.follow_strides::<S, false>(pattern, sink).map_err(Pattern::atoms)
-        } else {
-            self.follow_edges(pattern.atoms(), offset, sink)
-        }
     }
 
     /// Follows atoms that have no stride, or one that is new to the sink or the tally. Records a
@@ -221,7 +185,8 @@ impl Track<'_> {
         let takes_steps = sink.takes_tallies() || sink.takes_stretches() && sink.takes_summaries();
         while let Some((taken, rest)) = atoms.split_first() {
             self.take_return(sink).ok_or(atoms)?;
-            let edge = self.graph.edges.get(self.node.index()).ok_or(atoms)?[usize::from(taken)];
+            let edges = self.graph.edges.as_flattened();
+            let edge = *edges.get(2 * self.node.index() + usize::from(taken)).ok_or(atoms)?;
             // No bounds check that could panic, so a sink that ignores the block never loads it.
             let block = self.graph.blocks.get(self.node.index()).unwrap_or(&Block::NONE);
             if !sink.trusts(block.image) {
@@ -338,10 +303,42 @@ impl Track<'_> {
         }
         Some(())
     }
+}
 
-    /// Takes an address element, if it is a known block that the path allows.
+impl Follower for Track<'_> {
     #[inline(always)]
-    pub fn arrive<S: Sink>(&mut self, pc: Pc, sink: &S) -> bool {
+    fn follow<S: Sink>(
+        &mut self,
+        pattern: Pattern,
+        offset: u64,
+        sink: &mut S,
+    ) -> Result<(), Atoms> {
+        self.try_follow(pattern, offset, sink).or_else(|atoms| {
+            if !sink.takes_summaries() {
+                return Err(atoms);
+            }
+            self.locally(self.has_return_stack, |track| track.follow_anew(atoms, offset, sink))
+        })
+    }
+
+    /// What it gives back is for [`Self::follow_anew`].
+    #[inline(always)]
+    fn try_follow<S: Sink>(
+        &mut self,
+        pattern: Pattern,
+        offset: u64,
+        sink: &mut S,
+    ) -> Result<(), Atoms> {
+        if sink.takes_summaries() {
+            self.follow_strides::<S, false>(pattern, sink).map_err(Pattern::atoms)
+        } else {
+            self.follow_edges(pattern.atoms(), offset, sink)
+        }
+    }
+
+    /// The address must be that of a known block, which the path allows.
+    #[inline(always)]
+    fn arrive<S: Sink>(&mut self, pc: Pc, sink: &S) -> bool {
         match self.index.get(pc) {
             Some(node) if self.node.is_indirect() | (node == self.node) => {
                 self.land(node, sink);
@@ -349,5 +346,25 @@ impl Track<'_> {
             }
             _ => false,
         }
+    }
+}
+
+/// A track through scattered code. It goes edge by edge, since strides would miss the host's caches.
+pub(crate) struct ByEdges<'a, 't>(pub &'a mut Track<'t>);
+
+impl Follower for ByEdges<'_, '_> {
+    #[inline(always)]
+    fn try_follow<S: Sink>(
+        &mut self,
+        pattern: Pattern,
+        offset: u64,
+        sink: &mut S,
+    ) -> Result<(), Atoms> {
+        self.0.follow_edges(pattern.atoms(), offset, sink)
+    }
+
+    #[inline(always)]
+    fn arrive<S: Sink>(&mut self, pc: Pc, sink: &S) -> bool {
+        self.0.arrive(pc, sink)
     }
 }

@@ -184,10 +184,8 @@ impl<'a, 'm> Walker<'a, 'm> {
             return self.fail_check_at(scope, Cause::BadOpcode, block.end);
         }
         self.emit_range(block, Outcome::Sequential);
-        let gap = match block.instructions {
-            0 => Gap { cause: Cause::MissingCode, address: Some(block.end), image: block.image },
-            _ => self.gap_at(scope, Cause::MissingCode, block.end),
-        };
+        let gap =
+            block.absence().unwrap_or_else(|| self.gap_at(scope, Cause::MissingCode, block.end));
         self.open_gap(gap);
     }
 
@@ -195,7 +193,7 @@ impl<'a, 'm> Walker<'a, 'm> {
         self.release_exception(Some(pc));
         if let (Position::At(expected), Some(context)) = (self.flow.position, self.flow.context)
             && self.flow.policy.checks.addresses
-            && self.flow.gap.is_none()
+            && !self.flow.is_in_gap()
             && expected.location(context.aarch64) != pc.location(context.aarch64)
         {
             self.fail_check_at(&self.flow.scope(&context), Cause::WrongImage, expected.address());
@@ -455,23 +453,20 @@ impl<'a, 'm> Walker<'a, 'm> {
     }
 
     fn open_gap(&mut self, gap: Gap) {
-        self.flow.position = Position::Unknown;
-        self.flow.transfers.detach();
-        // Calls and returns inside the gap go unseen.
-        self.flow.returns.clear();
+        self.flow.lose_way();
         let is_consequence =
             matches!(gap.cause, Cause::NoSync | Cause::NoAddress | Cause::ReturnStack);
-        if self.flow.gap.is_none() || !is_consequence {
+        if !self.flow.is_in_gap() || !is_consequence {
             self.close_gap();
-            self.flow.gap = Some((self.offset, gap));
-            self.emit(Event::Gap(gap));
+            let start = self.flow.gap.begin(self.offset, gap);
+            self.emit(start);
         }
     }
 
     #[inline]
     fn close_gap(&mut self) {
-        if let Some((start, gap)) = self.flow.gap.take() {
-            self.emit(Event::GapEnd { gap, bytes: self.offset.saturating_sub(start) });
+        if let Some(end) = self.flow.gap.end(self.offset) {
+            self.emit(end);
         }
     }
 

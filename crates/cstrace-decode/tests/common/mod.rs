@@ -7,7 +7,7 @@ use cstrace_decode::{
     Summary, View, etm4,
 };
 use cstrace_encode::etm4 as encode;
-use cstrace_encode::program::Execution;
+use cstrace_encode::program::{Execution, Image};
 use proptest::test_runner::{self, RngSeed};
 
 pub type Events = Vec<(u64, Event)>;
@@ -98,6 +98,21 @@ impl Memory for Processes<'_> {
         self.regions = visible.map(|image| (image.address, &image.bytes[..])).collect();
         self.regions.code(view, address)
     }
+}
+
+/// Takes away some pieces of the code, or all of it, as `seed` has it.
+pub fn lose_code(run: &mut Execution, seed: u64) {
+    let (size, mut choices) = (64 << (seed >> 8 & 7), seed);
+    let mut is_kept = || {
+        choices = choices.rotate_right(3);
+        choices & 7 < seed % 8
+    };
+    let pieces = run.images.iter().flat_map(|image| {
+        let starts = (image.address..).step_by(size);
+        let piece = |(bytes, address): (&[u8], _)| Image { address, bytes: bytes.into(), ..*image };
+        image.bytes.chunks(size).zip(starts).map(piece)
+    });
+    run.images = pieces.filter(|_| is_kept()).collect();
 }
 
 pub fn assert_same<T: PartialEq + std::fmt::Debug>(got: &[T], expected: &[T]) {

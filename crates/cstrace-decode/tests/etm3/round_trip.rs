@@ -10,7 +10,9 @@ use cstrace_encode::{self as encode, Delivery, Step};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::common::{Events, Processes, Remembered, Small, Sums, assert_same, cut, seeded};
+use crate::common::{
+    Events, Processes, Remembered, Small, Sums, assert_same, cut, lose_code, seeded,
+};
 
 struct Case {
     run: Execution,
@@ -288,8 +290,10 @@ proptest! {
         seed: u64,
         changes in prop::collection::vec((any::<Index>(), any::<u8>()), 0..40),
         lengths in prop::collection::vec(1..70usize, 1..9),
+        holes: Option<u64>,
     ) {
         let mut case = Case::new(seed, seed % 4 == 0);
+        holes.into_iter().for_each(|holes| lose_code(&mut case.run, holes));
         let damage = changes.iter().filter(|_| seed % 3 != 0);
         damage.for_each(|(at, byte)| *at.get_mut(&mut case.stream) = *byte);
         let lenient = Policy { checks: Checks::NONE, recovery: Recovery::NextSyncPacket, ..Policy::default() };

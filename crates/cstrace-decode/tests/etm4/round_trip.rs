@@ -5,7 +5,7 @@ use cstrace_decode::{BlockCache, Cause, Event, Outcome, Policy, Sink};
 use cstrace_encode::program::{Options, Truth};
 use proptest::prelude::*;
 
-use crate::common::{Processes, Remembered, Small, Sums, assert_same};
+use crate::common::{Processes, Remembered, Small, Sums, assert_same, lose_code};
 use crate::harness::{Case, Events, cut, decode, decoder_config, seeded};
 
 /// What the encoder's truth and the decoder's events both tell.
@@ -187,18 +187,24 @@ proptest! {
     }
 
     #[test]
-    fn fast_paths_agree_with_the_walker(seed: u64, report_with_p0: bool, speculates: bool) {
-        let case = Case::with(seed, &Options::random(seed), |config| {
+    fn fast_paths_agree_with_the_walker(seed: u64, report_with_p0: bool, speculates: bool, lacks_code: bool) {
+        let mut case = Case::with(seed, &Options::random(seed), |config| {
             if !speculates {
                 (config.max_speculation, config.commits_in_cycle_counts) = (0, false);
             }
         });
+        if lacks_code {
+            lose_code(&mut case.run, seed);
+        }
         assert_fast_paths_agree(&case, &case.stream, Policy { report_with_p0, ..Policy::default() });
     }
 
     #[test]
-    fn a_full_sink_pauses_the_decoder_and_loses_nothing(seed: u64, room in 1..40usize) {
-        let case = Case::new(seed, &Options::random(seed));
+    fn a_full_sink_pauses_the_decoder_and_loses_nothing(seed: u64, room in 1..40usize, lacks_code: bool) {
+        let mut case = Case::new(seed, &Options::random(seed));
+        if lacks_code {
+            lose_code(&mut case.run, seed);
+        }
         let (mut decoder, mut cache) = (case.decoder(Policy::default()), case.cache());
         let (mut sink, mut events, mut rest) = (Small(Events::new(), room), Events::new(), &case.stream[..]);
         loop {

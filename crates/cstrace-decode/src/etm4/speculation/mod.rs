@@ -1,12 +1,13 @@
 //! Holds elements until the trace commits or cancels them.
 
+mod entry;
 mod queue;
 mod tail;
 
 use crate::flow::{Element, Pattern};
 use crate::{Atoms, Event, Transaction};
+pub(super) use entry::{Content, Entry, Outline};
 use queue::Queue;
-pub(super) use queue::{Content, Entry};
 pub(super) use tail::{Owners, Tail};
 
 /// Real speculation depths are a few hundred at most, with few other elements between.
@@ -14,28 +15,6 @@ const MOST_PENDING: usize = 4096;
 
 /// The trace resolves elements that it never gave.
 pub(super) struct Overrun;
-
-impl Entry {
-    /// Keeps only the oldest `count` of its P0 elements.
-    #[inline]
-    fn truncate(&mut self, count: u32) {
-        self.weight = count;
-        if let Content::Atoms(pattern) = &mut self.content {
-            *pattern = pattern.start(count, false);
-        }
-    }
-
-    /// Splits off the oldest `count` of its P0 elements, leaving at least one.
-    fn split_off_oldest(&mut self, count: u32) -> Self {
-        let mut oldest = *self;
-        oldest.truncate(count);
-        self.weight -= count;
-        if let Content::Atoms(pattern) = &mut self.content {
-            *pattern = Pattern::of_part(pattern.atoms().split_at(count).1);
-        }
-        oldest
-    }
-}
 
 /// Whether `element` happened even if the execution around it did not.
 fn is_fact(element: Option<Element>) -> bool {
@@ -132,6 +111,12 @@ impl Speculation {
         (&mut entries[..self.settled], others)
     }
 
+    /// Whether those start with atoms, and are enough to be worth a fast path.
+    #[inline(always)]
+    pub fn has_settled_atoms(&self) -> bool {
+        self.settled > 1 && matches!(self.queue[0].content(), Content::Atoms(_))
+    }
+
     /// Drops the oldest `count` of those.
     #[inline(always)]
     pub fn pop(&mut self, count: usize) {
@@ -143,7 +128,7 @@ impl Speculation {
     #[inline(always)]
     pub fn push(&mut self, offset: u64, element: Option<Element>, weight: u32) {
         let content = self.queue.content(element);
-        self.queue.push(Entry { offset, content, weight });
+        self.queue.push(Entry::new(offset, content, weight));
         self.depth.add(weight);
     }
 
@@ -153,7 +138,7 @@ impl Speculation {
             let pattern;
             (pattern, atoms) = Pattern::split_off(atoms);
             let weight = pattern.atoms().len();
-            self.queue.push(Entry { offset, content: Content::Atoms(pattern), weight });
+            self.queue.push(Entry::new(offset, Content::Atoms(pattern), weight));
             self.depth.add(weight);
         }
     }
@@ -176,9 +161,9 @@ impl Speculation {
         let mut at = self.queue.len();
         while count > 0 {
             at -= 1;
-            let Entry { content, weight, .. } = self.queue[at];
+            let (content, weight) = (self.queue[at].content(), self.queue[at].weight());
             if weight > count {
-                self.queue[at].truncate(weight - count);
+                self.queue[at].truncate(weight - count, false);
                 break;
             }
             count -= weight;
@@ -194,11 +179,11 @@ impl Speculation {
         let (mut at, mut uncommitted) = (self.queue.len(), self.depth.uncommitted);
         while uncommitted > 0 {
             at -= 1;
-            let Entry { content, weight, .. } = self.queue[at];
+            let (content, weight) = (self.queue[at].content(), self.queue[at].weight());
             uncommitted = uncommitted.saturating_sub(weight.into());
             match content {
-                Content::Atoms(pattern) => {
-                    self.queue[at].content = Content::Atoms(pattern.start(weight, true));
+                Content::Atoms(_) => {
+                    self.queue[at].truncate(weight, true);
                     return Ok(());
                 }
                 Content::Address(_) => self.queue.remove(at),
@@ -215,8 +200,8 @@ impl Speculation {
         let (mut kept, mut is_settled) = (self.settled, true);
         for at in self.settled..self.queue.len() {
             let entry = self.queue[at];
-            let element = self.queue.element(entry.content);
-            is_settled &= entry.weight == 0;
+            let element = self.queue.element(entry.content());
+            is_settled &= entry.weight() == 0;
             let ends_transaction = matches!(
                 element,
                 Some(Element::Note(Event::Transaction(Transaction::Commit)) | Element::Abort(_))
@@ -251,7 +236,7 @@ impl Speculation {
         self.settle_committed();
         // Nothing can cancel the elements before the oldest uncommitted one.
         while (!self.report_with_p0 || self.unsettled() > MOST_PENDING)
-            && self.queue.get(self.settled).is_some_and(|entry| entry.weight == 0)
+            && self.queue.get(self.settled).is_some_and(|entry| entry.weight() == 0)
         {
             self.settled += 1;
         }
@@ -266,17 +251,17 @@ impl Speculation {
             settled = self.queue.len();
             while newest <= self.depth.uncommitted {
                 settled -= 1;
-                newest += u64::from(self.queue[settled].weight);
+                newest += u64::from(self.queue[settled].weight());
             }
             committed = newest - self.depth.uncommitted;
         }
         let mut part = None;
         for entry in &mut self.queue[settled..] {
-            if committed <= entry.weight.saturating_sub(1).into() {
+            if committed <= entry.weight().saturating_sub(1).into() {
                 part = (committed != 0).then(|| entry.split_off_oldest(committed as u32));
                 break;
             }
-            (committed, settled) = (committed - u64::from(entry.weight), settled + 1);
+            (committed, settled) = (committed - u64::from(entry.weight()), settled + 1);
         }
         self.settled = settled;
         part.into_iter().for_each(|part| self.insert_settled(part));
@@ -284,7 +269,7 @@ impl Speculation {
 
     fn insert_element(&mut self, offset: u64, element: Element) {
         let content = self.queue.content(Some(element));
-        self.insert_settled(Entry { offset, content, weight: 0 });
+        self.insert_settled(Entry::new(offset, content, 0));
     }
 
     fn insert_settled(&mut self, entry: Entry) {

@@ -1,32 +1,12 @@
-//! Keeps elements in order, in entries that are small and quick to go through.
+//! Keeps elements in order.
 
 use std::ops::{Deref, DerefMut};
 
-use crate::Pc;
-use crate::flow::{Element, Pattern};
+use super::{Content, Entry};
+use crate::flow::Element;
 
 /// Entries that were taken are cleared away once there are this many.
 const MOST_TAKEN: usize = 256;
-
-#[derive(Clone, Copy, Debug)]
-pub(in crate::etm4) enum Content {
-    Atoms(Pattern),
-    Address(Pc),
-    /// The position of any other element, among those that the queue keeps aside.
-    Other(usize),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(in crate::etm4) struct Entry {
-    pub offset: u64,
-    pub content: Content,
-    /// How many P0 elements it stands for.
-    pub(super) weight: u32,
-}
-
-impl Entry {
-    const BLANK: Self = Self { offset: 0, content: Content::Other(0), weight: 0 };
-}
 
 /// A slice of entries, oldest first.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +38,8 @@ impl DerefMut for Queue {
 /// Only the elements count, wherever they lie.
 impl PartialEq for Queue {
     fn eq(&self, other: &Self) -> bool {
-        let whole = |queue: &Self, it: &Entry| (it.offset, it.weight, queue.element(it.content));
+        let whole =
+            |queue: &Self, it: &Entry| (it.offset, it.weight(), queue.element(it.content()));
         self.iter().map(|it| whole(self, it)).eq(other.iter().map(|it| whole(other, it)))
     }
 }
@@ -139,7 +120,7 @@ impl Queue {
         self.end -= 1;
         if at != self.end {
             self.entries.copy_within(at + 1..=self.end, at);
-        } else if matches!(self.entries[at].content, Content::Other(it) if it + 1 == self.others.len())
+        } else if matches!(self.entries[at].content(), Content::Other(it) if it + 1 == self.others.len())
         {
             self.others.pop();
         }
@@ -168,9 +149,9 @@ impl Queue {
         (self.first, self.end) = (0, self.len());
         let stale = self.others.len();
         for entry in &mut self.entries[..self.end] {
-            if let Content::Other(at) = &mut entry.content {
-                self.others.push(self.others[*at]);
-                *at = self.others.len() - 1 - stale;
+            if let Content::Other(at) = entry.content() {
+                entry.value = (self.others.len() - stale) as u64;
+                self.others.push(self.others[at]);
             }
         }
         self.others.drain(..stale);

@@ -5,8 +5,7 @@
 
 use std::mem::replace;
 
-use super::queue::{Content, Entry};
-use super::{Depth, Speculation};
+use super::{Depth, Entry, Outline, Speculation};
 use crate::flow::Pattern;
 use crate::{Atoms, Pc};
 
@@ -41,9 +40,9 @@ pub(in crate::etm4) struct Tail<'a> {
 }
 
 impl Speculation {
-    /// Lets `add` add a tail, and returns how many entries that has.
+    /// Lets `add` add a tail.
     #[inline(always)]
-    pub fn add_tail(&mut self, owners: &mut Owners, add: impl FnOnce(&mut Tail<'_>)) -> usize {
+    pub fn add_tail(&mut self, owners: &mut Owners, add: impl FnOnce(&mut Tail<'_>)) {
         let (before, depth) = (self.queue.len(), self.depth);
         let mut tail =
             Tail { entries: self.queue.room(), len: 0, owners, atoms: 0, depth, counted: 0 };
@@ -51,7 +50,6 @@ impl Speculation {
         let len = tail.len;
         self.depth = *tail.depth();
         self.queue.set_len(before + len);
-        len
     }
 
     /// Whether even a full tail cannot make it [overfull](Self::is_overfull).
@@ -73,28 +71,33 @@ impl Tail<'_> {
         &mut self.depth
     }
 
-    /// Adds the atoms of one packet.
+    /// Adds the entry of a packet with atoms or an address, and gives its position. Unless all
+    /// its entries are `correctable`, the tail must not be corrected.
     #[inline(always)]
-    pub fn atoms(&mut self, offset: u64, pattern: Pattern) {
-        self.put_atoms(offset, pattern, pattern.atoms().len());
+    pub fn add(&mut self, offset: u64, outline: Outline, correctable: bool) -> u8 {
+        let at = self.put(offset, outline, correctable);
         self.len += 1;
+        at
     }
 
-    /// Writes their entry, which is yet to be counted.
+    /// Writes an entry, which is yet to be counted.
     #[inline(always)]
-    fn put_atoms(&mut self, offset: u64, pattern: Pattern, weight: u32) {
+    fn put(&mut self, offset: u64, outline: Outline, correctable: bool) -> u8 {
         let at = self.len % MOST_ENTRIES;
-        self.entries[at] = Entry { offset, content: Content::Atoms(pattern), weight };
-        self.owners.starts[at] = self.atoms as u8;
-        self.owners.entries[self.atoms % MOST_ATOMS..][..PACKET_ATOMS].fill(at as u8);
-        self.atoms += weight as usize;
+        (self.entries[at].offset, self.entries[at].outline) = (offset, outline);
+        if correctable {
+            self.owners.starts[at] = self.atoms as u8;
+            self.owners.entries[self.atoms % MOST_ATOMS..][..PACKET_ATOMS].fill(at as u8);
+        }
+        self.atoms += outline.weight as usize;
+        at as u8
     }
 
+    /// Completes the entry that was added `at` a position. If a correction has dropped it since,
+    /// the entry now there either has no use for an address, or is given its own later.
     #[inline(always)]
-    pub fn address(&mut self, offset: u64, pc: Pc) {
-        self.entries[self.len % MOST_ENTRIES] =
-            Entry { offset, content: Content::Address(pc), weight: 0 };
-        self.len += 1;
+    pub fn set_address(&mut self, at: u8, pc: Pc) {
+        self.entries[usize::from(at)].value = pc.0;
     }
 
     /// Adds `atoms`, and then does as [`Speculation::cancel`] and [`Speculation::mispredict`] would.
@@ -108,16 +111,13 @@ impl Tail<'_> {
         {
             return false;
         }
-        self.put_atoms(offset, Pattern::of_part(atoms), atoms.len());
+        self.put(offset, Outline::atoms(Pattern::of_part(atoms)), true);
         // The entry of the oldest atom that changes is the last that can stay.
         let last = usize::from(self.owners.entries[self.atoms - reach as usize]);
         self.atoms -= cancel as usize;
-        let entry = &mut self.entries[last];
-        entry.weight = (self.atoms as u8).wrapping_sub(self.owners.starts[last]).into();
-        if let Content::Atoms(pattern) = &mut entry.content {
-            *pattern = pattern.start(entry.weight, mispredict);
-        }
-        (self.len, self.counted) = (last + usize::from(entry.weight != 0), self.atoms);
+        let weight = (self.atoms as u8).wrapping_sub(self.owners.starts[last]);
+        self.entries[last].truncate(weight.into(), mispredict);
+        (self.len, self.counted) = (last + usize::from(weight != 0), self.atoms);
         self.depth = Depth { uncommitted: depth.uncommitted - u64::from(cancel), ..depth };
         true
     }
