@@ -53,6 +53,7 @@ pub(crate) struct Contradictions {
 }
 
 impl Contradictions {
+    #[inline(always)]
     pub fn take(&mut self, offset: u64, gap: Gap) {
         match (gap.cause, gap.image.zip(gap.address)) {
             (Cause::BadPacket | Cause::BadFrame, _) => self.damage += 1,

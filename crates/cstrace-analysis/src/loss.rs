@@ -67,42 +67,40 @@ impl Tally {
 /// A kind of cause, and the image at fault.
 type Kind = (Discriminant<Cause>, Option<ImageId>);
 
+#[inline(always)]
+fn kind(gap: Gap) -> Kind {
+    (discriminant(&gap.cause), gap.image)
+}
+
 /// The gaps in a part of one stream.
 #[derive(Debug, Default)]
 pub struct Gaps {
-    tallies: FxHashMap<Kind, (&'static str, Tally)>,
+    /// Each with its cause's name.
+    tallies: Vec<(Kind, &'static str, Tally)>,
+    places: FxHashMap<Kind, usize>,
+    /// The place of the latest gap's tally. Where code is missing, millions in a row share one.
+    latest: usize,
     contradictions: Contradictions,
 }
 
 impl Gaps {
     /// Takes an [`Event::Gap`].
+    #[inline(always)]
     pub fn begin(&mut self, offset: u64, gap: Gap) {
-        let instructions = match gap.cause {
-            Cause::Elided { instructions, .. } => instructions.map(u64::from),
-            _ => None,
-        };
         self.contradictions.take(offset, gap);
-        // Overflows can come by the million.
-        if let Some((_, known)) = self.tallies.get_mut(&(discriminant(&gap.cause), gap.image))
-            && known.first.is_some()
-            && instructions.is_none()
-        {
-            known.count += 1;
-            return;
+        let tally = self.tally(kind(gap), gap.cause.name());
+        tally.count += 1;
+        tally.first.get_or_insert((offset, gap));
+        if let Cause::Elided { instructions: Some(instructions), .. } = gap.cause {
+            *tally.instructions.get_or_insert(0) += u64::from(instructions);
         }
-        self.tally(&gap).add(Tally {
-            count: 1,
-            bytes: 0,
-            instructions,
-            first: Some((offset, gap)),
-        });
     }
 
     /// Takes an [`Event::GapEnd`].
-    #[inline]
+    #[inline(always)]
     pub fn end(&mut self, gap: Gap, bytes: u64) {
         if bytes != 0 {
-            self.tally(&gap).bytes += bytes;
+            self.tally(kind(gap), gap.cause.name()).bytes += bytes;
         }
     }
 
@@ -121,15 +119,15 @@ impl Gaps {
 
     /// Adds the next gaps of the same stream.
     pub(crate) fn extend(&mut self, later: Self) {
-        for (key, (cause, tally)) in later.tallies {
-            self.tallies.entry(key).or_insert((cause, Tally::default())).1.add(tally);
+        for (kind, cause, tally) in later.tallies {
+            self.tally(kind, cause).add(tally);
         }
         self.contradictions.extend(later.contradictions);
     }
 
     /// How much trace lay in the gaps that have ended.
     pub(crate) fn bytes(&self) -> u64 {
-        self.tallies.values().map(|(_, tally)| tally.bytes).sum()
+        self.tallies.iter().map(|(.., tally)| tally.bytes).sum()
     }
 
     /// Takes a PC sample that lies in no image, in a capture that has images.
@@ -138,9 +136,22 @@ impl Gaps {
         self.begin(offset, Gap { address: Some(address), ..Cause::MissingCode.into() });
     }
 
-    fn tally(&mut self, gap: &Gap) -> &mut Tally {
-        let entry = self.tallies.entry((discriminant(&gap.cause), gap.image));
-        &mut entry.or_insert_with(|| (gap.cause.name(), Tally::default())).1
+    #[inline(always)]
+    fn tally(&mut self, kind: Kind, cause: &'static str) -> &mut Tally {
+        if self.tallies.get(self.latest).is_none_or(|(latest, ..)| *latest != kind) {
+            self.turn_to(kind.0, kind.1, cause);
+        }
+        &mut self.tallies[self.latest].2
+    }
+
+    /// It takes the kind in parts, which stay in registers.
+    #[inline(never)]
+    fn turn_to(&mut self, cause: Discriminant<Cause>, image: Option<ImageId>, name: &'static str) {
+        self.latest = self.places.get(&(cause, image)).copied().unwrap_or_else(|| {
+            self.places.insert((cause, image), self.tallies.len());
+            self.tallies.push(((cause, image), name, Tally::default()));
+            self.tallies.len() - 1
+        });
     }
 }
 
@@ -163,11 +174,9 @@ impl Ledger {
     pub fn add(&mut self, capture: &Capture, source: SourceId, gaps: Gaps) {
         self.contradictions.extend(gaps.contradictions);
         // Two placements of one file become one group, whose first gap is the earlier.
-        let mut gaps: Vec<_> = gaps.tallies.into_iter().collect();
-        gaps.sort_by_key(|&((_, image), (_, tally))| {
-            (tally.first.map(|(offset, _)| offset), image)
-        });
-        for ((_, image), (cause, tally)) in gaps {
+        let mut gaps = gaps.tallies;
+        gaps.sort_by_key(|&((_, image), _, tally)| (tally.first.map(|(offset, _)| offset), image));
+        for ((_, image), cause, tally) in gaps {
             let file = image.map(|image| capture.locate(image, 0).0);
             let new =
                 Group { tally: Tally::default(), first_source: source, by_source: BTreeMap::new() };
