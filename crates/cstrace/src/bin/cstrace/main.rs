@@ -6,6 +6,9 @@ mod demo;
 mod export;
 mod failure;
 mod filters;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[allow(unsafe_code)]
+mod heap;
 mod help;
 mod info;
 mod input;
@@ -65,6 +68,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    heap::tune();
     let mut words = std::env::args_os();
     let program = words.next().unwrap_or_default();
     let command = match Path::new(&program).file_stem() {
