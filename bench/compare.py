@@ -36,16 +36,20 @@ def read_ini(path: Path) -> configparser.ConfigParser:
     return ini
 
 
-def peer_arguments(folder: Path) -> Iterator[str]:
-    """Describes the snapshot's one buffer to opencsd_count."""
+def peer_runs(folder: Path) -> Iterator[list[str]]:
+    """The arguments of opencsd_count for each buffer of a snapshot."""
     index = read_ini(folder / "snapshot.ini")
     trace = read_ini(folder / index["trace"]["metadata"])
-    if "," in trace["trace_buffers"]["buffers"]:
-        raise SystemExit(f"{folder}: only snapshots with one buffer can be compared")
-    buffer = trace[trace["trace_buffers"]["buffers"]]
-    yield from (str(folder / buffer["file"]), "raw" if buffer["format"] == "source_data" else "framed")
-
     devices = [read_ini(folder / name) for name in index["device_list"].values()]
+    for section in trace["trace_buffers"]["buffers"].split(","):
+        buffer = trace[section.strip()]
+        others = {source for source, name in trace["source_buffers"].items() if name != buffer["name"]}
+        own = [device for device in devices if device["device"]["name"].lower() not in others]
+        layout = "raw" if buffer["format"] == "source_data" else "framed"
+        yield [str(folder / buffer["file"]), layout, *describe(folder, own)]
+
+
+def describe(folder: Path, devices: list[configparser.ConfigParser]) -> Iterator[str]:
     kinds = [device["device"]["type"].upper() for device in devices]
     profile = next((p for p in "MR" for kind in kinds if f"-{p}" in kind), "A")
     for device, kind in zip(devices, kinds, strict=True):
@@ -75,16 +79,18 @@ def time_check(cstrace: Path, folder: Path, threads: int) -> tuple[float, int]:
 
 
 def compare(peer: Path, cstrace: Path, folder: Path, threads: list[int], runs: int) -> list[float]:
-    version, instructions, _, seconds = output(peer, *peer_arguments(folder)).split()
+    buffers = [output(peer, *arguments).split() for arguments in peer_runs(folder)]
+    version, instructions = buffers[0][0], sum(int(buffer[1]) for buffer in buffers)
+    seconds = sum(float(buffer[3]) for buffer in buffers)
     # Alternating the thread counts spreads any noise evenly over them.
     rounds = [[time_check(cstrace, folder, count) for count in threads] for _ in range(runs)]
     medians = [statistics.median(taken for taken, _ in column) for column in zip(*rounds, strict=True)]
-    ratios = [float(seconds) / median for median in medians]
+    ratios = [seconds / median for median in medians]
     cells = "".join(f"{median * 1e3:10.1f} ms {ratio:6.1f}x" for median, ratio in zip(medians, ratios, strict=True))
     counted = rounds[0][0][1]
-    differs = "" if counted == int(instructions) else f"  ({counted} instructions, OpenCSD {instructions})"
+    differs = "" if counted == instructions else f"  ({counted} instructions, OpenCSD {instructions})"
     name = folder.parent.name if folder.name == "snapshot" else folder.name
-    print(f"{name:20} {version:>7} {float(seconds) * 1e3:9.0f} ms{cells}{differs}", flush=True)
+    print(f"{name:20} {version:>7} {seconds * 1e3:9.0f} ms{cells}{differs}", flush=True)
     return ratios
 
 

@@ -6,9 +6,10 @@
 mod paths;
 
 use std::error::Error;
+use std::mem::take;
 use std::path::PathBuf;
 
-use cstrace::encode::containers::snapshot::{self, Buffer, Core, Format};
+use cstrace::encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace::encode::etm4::{self, Config};
 use cstrace::encode::frames::Formatter;
 use paths::Path;
@@ -19,22 +20,27 @@ const RETURN_STACK: Config = Config { return_stack: true, ..PLAIN };
 /// What a source adds to a shared buffer before the next has its turn.
 const BURST: usize = 32;
 
+/// The most that share one buffer.
+const SOURCES: usize = 64;
+
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let folder = PathBuf::from(arguments.next().ok_or("name a folder")?);
     let bytes = arguments.next().map_or(Ok(32), |text| text.parse::<usize>())? << 20;
     let path = arguments.next().map_or_else(|| Ok(Path::random()), Path::of_capture)?;
 
-    let write_seeded = |name: &str, path: &Path, config: Config, sources: u8, seed: Option<u64>| {
+    let write_seeded = |name: &str, path: &Path, config: Config, cpus: usize, seed: Option<u64>| {
         let once = etm4::encode(&config, &path.steps, seed);
         let stream: Vec<u8> = once.into_iter().cycle().take(bytes).collect();
-        let buffer = share_out(&stream, path, config, sources);
+        let parts = Vec::from_iter(stream.chunks_exact(stream.len() / cpus));
+        // Every core sees the first one's memory.
+        let mut code = path.code.clone();
+        let buffers = parts.chunks(SOURCES).map(|parts| share(parts, take(&mut code), config));
         std::fs::create_dir_all(folder.join(name))?;
-        let mut files = snapshot::files(&[buffer]).into_iter();
+        let mut files = snapshot::files(&Vec::from_iter(buffers)).into_iter();
         files.try_for_each(|(file, bytes)| std::fs::write(folder.join(name).join(file), bytes))
     };
-    let write =
-        |name, path: &Path, config, sources| write_seeded(name, path, config, sources, None);
+    let write = |name, path: &Path, config, cpus| write_seeded(name, path, config, cpus, None);
     let speculating = Config { max_speculation: 78, ..PLAIN };
     let timed = Config { timestamps: true, cycle_threshold: Some(256), ..PLAIN };
     write("plain", &path, PLAIN, 1)?;
@@ -45,17 +51,24 @@ fn main() -> Result<(), Box<dyn Error>> {
     // With a seed, a trace unit guesses wrong at one branch in eight.
     write_seeded("wrong-guesses", &path, speculating, 1, Some(1))?;
     write("dense-timestamps", &path.with_timestamps(64), timed, 1)?;
-    write("system-calls", &path.with_system_calls(300), Config { context_id: true, ..PLAIN }, 1)?;
+    let (mut calls, identified) =
+        (path.with_system_calls(300, 1), Config { context_id: true, ..PLAIN });
+    write("system-calls", &calls, identified, 1)?;
+    calls.code.pop();
+    write("missing-kernel", &calls, identified, 1)?;
+    write("missing-half", &path.with_code(|page| page % 2 == 0), PLAIN, 1)?;
+    write("missing-all", &path.with_code(|page| page == 0), PLAIN, 1)?;
+    write("3000-processes", &path.with_system_calls(1000, 3000), identified, 1)?;
     write("filtered", &path.with_filter(300), PLAIN, 1)?;
-    write("64-sources", &path, PLAIN, 64)?;
+    write("128-cpus", &path, PLAIN, 128)?;
     write("million-blocks", &Path::million_blocks(false), PLAIN, 1)?;
     write("million-skewed", &Path::million_blocks(true), PLAIN, 1)?;
     write("deep-recursion", &Path::recursion(10_000), RETURN_STACK, 1)?;
     Ok(())
 }
 
-/// A buffer in which each of `sources` has its own part of `stream`.
-fn share_out(stream: &[u8], path: &Path, config: Config, sources: u8) -> Buffer {
+/// A buffer with a source for each of `parts`, of which the first has `code`.
+fn share(parts: &[&[u8]], mut code: Vec<Dump>, config: Config) -> Buffer {
     const ASYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
     let sync_points = |part: &[u8]| -> Vec<usize> {
         part.windows(ASYNC.len()).enumerate().filter(|it| it.1 == ASYNC).map(|it| it.0).collect()
@@ -64,17 +77,15 @@ fn share_out(stream: &[u8], path: &Path, config: Config, sources: u8) -> Buffer 
         [first, .., last] => first..last,
         _ => 0..0,
     };
-    let parts = stream.chunks_exact(stream.len() / usize::from(sources));
-    let mut bursts: Vec<_> = parts.map(|part| part[whole_periods(part)].chunks(BURST)).collect();
+    let mut bursts: Vec<_> =
+        parts.iter().map(|part| part[whole_periods(part)].chunks(BURST)).collect();
     let mut formatter = Formatter::new();
     while bursts.iter().any(|bursts| bursts.len() > 0) {
         for (bursts, id) in bursts.iter_mut().zip(config.trace_id..) {
             formatter.push(id, bursts.next().unwrap_or_default());
         }
     }
-    // Every core sees the first one's memory.
-    let mut code = path.code.clone();
-    let core = |trace_id| Core::etm4(&Config { trace_id, ..config }, std::mem::take(&mut code));
-    let cores = (config.trace_id..).take(sources.into()).map(core).collect();
+    let core = |trace_id| Core::etm4(&Config { trace_id, ..config }, take(&mut code));
+    let cores = (config.trace_id..).take(parts.len()).map(core).collect();
     Buffer { format: Format::Coresight, bytes: formatter.finish(), cores }
 }

@@ -130,6 +130,25 @@ impl Path {
         Self { code: vec![Dump::new(program.address, program.bytes.clone())], steps: run.steps }
     }
 
+    /// With only the 64 KiB pages of code that `is_kept`. They count from the one where it starts.
+    pub fn with_code(&self, is_kept: impl Fn(u64) -> bool) -> Self {
+        const PAGE: u64 = 64 << 10;
+        let Some(&Step::TraceOn { at: start, .. }) = self.steps.first() else { unreachable!() };
+        let mut code = Vec::new();
+        for Dump { address, bytes, .. } in &self.code {
+            let end = address + bytes.len() as u64;
+            let pages = address / PAGE..end.div_ceil(PAGE);
+            for page in pages.filter(|page| is_kept(page.wrapping_sub(start.address / PAGE))) {
+                let (from, to) = ((page * PAGE).max(*address), end.min((page + 1) * PAGE));
+                code.push(Dump::new(
+                    from,
+                    &bytes[(from - address) as usize..(to - address) as usize],
+                ));
+            }
+        }
+        Self { code, steps: self.steps.clone() }
+    }
+
     /// With a timestamp every `cycles`.
     pub fn with_timestamps(&self, cycles: u32) -> Self {
         let mut time = 1 << 32;
@@ -146,16 +165,18 @@ impl Path {
         })
     }
 
-    /// With a call to a kernel every `cycles`, just before a branch.
-    pub fn with_system_calls(&self, cycles: u32) -> Self {
+    /// With a call to a kernel every `cycles`, just before a branch. Each returns to the next of
+    /// so many `processes`. The kernel's code is the last.
+    pub fn with_system_calls(&self, cycles: u32, processes: u32) -> Self {
         let mut code = Assembler::new(0xffff_8000_1001_0000, Isa::A64);
         code.label("vector").filler(30).label("test").b_cond("leave").filler(5).label("call").blr();
         code.label("leave").filler(25).label("eret").eret();
         code.label("service").filler(12).label("return").ret();
         let kernel = code.finish();
         let at = |name| kernel.at(name);
+        let mut context_id = 0;
         let mut path = self.every(cycles, |steps, Ahead { branch: resume, context: user, .. }| {
-            let context = Context { exception_level: 1, aarch64: true, ..user };
+            let context = Context { exception_level: 1, aarch64: true, context_id, ..user };
             let (cause, return_address) = (Cause::Call, Some(resume));
             steps.push(Step::Exception { cause, return_address, handler: at("vector"), context });
             let mut run = Run { steps: Vec::new(), here: at("vector") };
@@ -164,7 +185,8 @@ impl Path {
             run.branch(at("return"), WaypointKind::Indirect, false, Some(at("leave")));
             run.branch(at("eret"), WaypointKind::ExceptionReturn, false, Some(resume));
             steps.extend(run.steps);
-            steps.push(Step::Context(user));
+            context_id = (context_id + 1) % processes;
+            steps.push(Step::Context(Context { context_id, ..user }));
         });
         path.code.push(Dump::new(kernel.address, kernel.bytes.clone()));
         path
