@@ -39,16 +39,17 @@ impl Decoder {
         sink: &mut S,
     ) -> usize {
         let mut input = Input { bytes, offset: self.offset };
-        while self.interpreter.drain_quickly(cache, sink) {
-            let cycle_counts = !self.report_with_p0;
+        let (parser, interpreter) = (&mut self.parser, &mut self.interpreter);
+        let cycles = !self.report_with_p0;
+        while interpreter.drain_quickly(cache, sink) {
             if !cache.is_scattered()
-                && self.interpreter.replay(&mut self.parser, &mut input, cycle_counts, cache, sink)
+                && interpreter.replay_through::<S, true>(parser, &mut input, cycles, cache, sink)
             {
                 continue;
             }
-            if !self.interpreter.gather(&mut self.parser, &mut input, cache.next_targets()) {
-                let Some(parsed) = self.parser.next(&mut input) else { break };
-                self.interpreter.packet(parsed.offset, parsed.packet);
+            if !interpreter.gather(parser, &mut input, cache.next_targets()) {
+                let Some(parsed) = parser.next(&mut input) else { break };
+                interpreter.packet(parsed.offset, parsed.packet);
             }
         }
         self.offset = input.offset;

@@ -20,6 +20,19 @@ impl Interpreter {
         cache: &mut BlockCache<dyn Memory + '_>,
         sink: &mut S,
     ) -> bool {
+        self.replay_through::<S, false>(parser, input, cycle_counts, cache, sink)
+    }
+
+    /// [`Self::replay`], which with `GAPS` goes on through missing code. `sink` then gets gaps too.
+    #[inline]
+    pub(super) fn replay_through<S: Sink, const GAPS: bool>(
+        &mut self,
+        parser: &mut Parser,
+        input: &mut Input<'_>,
+        cycle_counts: bool,
+        cache: &mut BlockCache<dyn Memory + '_>,
+        sink: &mut S,
+    ) -> bool {
         let mut left = Atoms::NONE;
         if let Some((config, history)) = parser.0.at_header()
             && let Some(flow) = self.bypass()
@@ -30,7 +43,7 @@ impl Interpreter {
                 flow.on_track(cache, sink, |track, sink| {
                     left = replay_known(track, left, packets, sink).err().unwrap_or(Atoms::NONE);
                 });
-                let may_drift = flow.is_in_gap() || !left.is_empty();
+                let may_drift = GAPS && (flow.is_in_gap() || !left.is_empty());
                 let drift = |drift: &mut Drift<'_>| {
                     left = replay_absent(drift, left, packets, sink).err().unwrap_or(Atoms::NONE);
                 };
