@@ -6,7 +6,7 @@
 
 use super::ids::{INVALID_ID, Ids, NULL_ID};
 use super::splitter::Splitter;
-use super::unpack::unpack;
+use super::unpack::{is_flagged, positions, unpack};
 use super::{FRAME, FSYNC, Frame, FrameSink, Marker, is_barrier, is_written};
 
 /// How many frames are scored: as few as give a clear answer, since a probe may have no more yet.
@@ -55,8 +55,8 @@ impl Habits {
         }
         let (mut faults, mut impossible, mut is_restated, mut from) = (0, false, false, 0);
         let is_dirty = |id, bytes: &[u8]| id == Some(NULL_ID) && bytes.iter().any(|&it| it != 0);
-        for at in (0..FRAME).step_by(2).filter(|at| ids >> at & 1 != 0) {
-            let (id, is_late) = (frame[at] >> 1, frame[FRAME - 1] >> (at / 2) & 1 != 0);
+        for at in positions(ids) {
+            let (id, is_late) = (frame[at] >> 1, is_flagged(frame, at));
             let is_last = at == FRAME - 2;
             impossible |= id == INVALID_ID || is_last && is_late;
             impossible |= is_dirty(self.current, &data[from..at]);

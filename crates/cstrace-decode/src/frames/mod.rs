@@ -3,6 +3,14 @@
 //! A frame is 16 bytes. Each odd byte is data. Each even byte is a new trace ID if its bit 0 is
 //! set, and otherwise data whose bit 0 lies in the last byte. For an ID, that bit of the last
 //! byte says whether the change waits for one more data byte.
+//!
+//! A finder cuts the input into whole frames, and the `splitter` follows the ID through them:
+//!
+//! | Finder | For |
+//! |---|---|
+//! | `port` | frames that are trusted to be in step, from the start or from an FSYNC |
+//! | `mender`, `port_mender` | the same, but put right with `slips` and `strays` |
+//! | `aligner` | frames whose start is not known |
 
 mod aligner;
 mod ids;

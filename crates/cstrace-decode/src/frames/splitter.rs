@@ -1,7 +1,7 @@
 //! Follows the trace ID through whole frames.
 
 use super::ids::{INVALID_ID, Ids, id_in, is_valid};
-use super::unpack::unpack;
+use super::unpack::{is_flagged, positions, unpack};
 use super::{FRAME, Frame, FrameSink, Marker, wide};
 
 /// How much is gathered for one call of the sink.
@@ -116,7 +116,7 @@ impl Splitter {
             from = at + 1;
             let id = Some(frame[at] >> 1);
             if id != self.id {
-                if from < FRAME - 1 && frame[FRAME - 1] >> (at / 2) & 1 != 0 {
+                if from < FRAME - 1 && is_flagged(frame, at) {
                     self.append(data, from, from + 1);
                     from += 1;
                 }
@@ -170,11 +170,4 @@ impl Splitter {
 fn restated(frame: &Frame, ids: u16, current: Option<u8>) -> Option<usize> {
     let at = ids.trailing_zeros() as usize % FRAME;
     (ids >> at == 1 && Some(frame[at] >> 1) == current).then_some(at)
-}
-
-/// The places of the bits of `ids`.
-#[inline(always)]
-fn positions(ids: u16) -> impl Iterator<Item = usize> {
-    let rest = std::iter::successors(Some(ids), |ids| Some(ids & ids.wrapping_sub(1)));
-    rest.take_while(|&ids| ids != 0).map(|ids| ids.trailing_zeros() as usize % FRAME)
 }

@@ -1,8 +1,8 @@
 //! Tells an ID that a flipped bit made from one that the formatter wrote.
 
 use super::FRAME;
-use super::ids::{INVALID_ID, Ids, id_in, stated};
-use super::unpack::unpack;
+use super::ids::{INVALID_ID, Ids, stated};
+use super::unpack::{is_flagged, positions, unpack};
 use crate::protocol::SYNCS;
 use crate::scan;
 
@@ -23,10 +23,10 @@ impl Stray {
     /// `frames` are that frame and those after it.
     pub fn find(frames: &[u8], sources: Ids) -> Option<Self> {
         let frames = frames.as_chunks::<FRAME>().0;
-        let ids = frames.first()?.iter().enumerate().step_by(2);
-        let mut ids = ids.filter_map(|(at, &byte)| Some((at, id_in(byte)?)));
+        let frame = frames.first()?;
+        let mut ids = positions(unpack(frame).1).map(|at| (at, frame[at] >> 1));
         let (at, id) = ids.find(|&(_, id)| !sources.has(id))?;
-        let is_late = at < FRAME - 2 && frames[0][FRAME - 1] >> (at / 2) & 1 != 0;
+        let is_late = at < FRAME - 2 && is_flagged(frame, at);
         let bytes = frames.iter().take(LONGEST_RUN).flat_map(|frame| {
             let (data, ids) = unpack(frame);
             (0..FRAME - 1).map(move |at| (ids >> at & 1 == 0).then_some(data[at]))

@@ -18,6 +18,19 @@ pub(super) fn unpack(frame: &Frame) -> (Frame, u16) {
     scalar(frame)
 }
 
+/// The places of the bits in such a mask.
+#[inline(always)]
+pub(super) fn positions(ids: u16) -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(ids), |ids| Some(ids & ids.wrapping_sub(1)));
+    rest.take_while(|&ids| ids != 0).map(|ids| ids.trailing_zeros() as usize % FRAME)
+}
+
+/// Whether the last byte has the flag of the even byte `at`. An ID then waits for one more byte.
+#[inline(always)]
+pub(super) fn is_flagged(frame: &Frame, at: usize) -> bool {
+    frame[FRAME - 1] >> (at / 2) & 1 != 0
+}
+
 /// For each last byte of a frame, the bits that it gives to the even bytes.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 static LOW_BITS: [u128; 256] = {
@@ -33,7 +46,7 @@ static LOW_BITS: [u128; 256] = {
 fn scalar(frame: &Frame) -> (Frame, u16) {
     let (mut data, mut ids) = (*frame, 0);
     for at in (0..FRAME).step_by(2) {
-        data[at] |= frame[FRAME - 1] >> (at / 2) & 1;
+        data[at] |= u8::from(is_flagged(frame, at));
         ids |= u16::from(frame[at] & 1) << at;
     }
     (data, ids)
