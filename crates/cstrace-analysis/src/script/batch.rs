@@ -55,7 +55,8 @@ impl<'a> Batch<'a> {
         self.callers.extend_from_slice(callers);
     }
 
-    pub fn event(&mut self, entry: &Entry, description: Description) {
+    pub fn event(&mut self, entry: &Entry, mut description: Description) {
+        description.members.sort_unstable_by_key(|&(name, _)| name);
         self.records.push(Record::Event(*entry, description.into()));
     }
 

@@ -2,8 +2,13 @@
 //!
 //! To print another kind, add an arm to [`describe`]. Both the text and the JSON come from it.
 
+use std::fmt::{self, Write};
+
 use cstrace_decode::Event;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
+
+/// The names and values of some members of a JSON object.
+pub(super) type Members = Vec<(&'static str, Value)>;
 
 /// The line of one event.
 pub(super) struct Description {
@@ -12,47 +17,80 @@ pub(super) struct Description {
     /// The rest of a line of text.
     pub text: String,
     /// The other members of a JSON line.
-    pub members: Map<String, Value>,
+    pub members: Members,
 }
 
 impl Description {
-    /// `members` is an object.
-    pub fn new(name: &'static str, text: String, members: Value) -> Self {
-        let members = if let Value::Object(members) = members { members } else { Map::new() };
-        Self { name, text, members }
+    /// Adds what `more` says to the end of the line.
+    pub fn append(&mut self, more: &Self) {
+        if !more.text.is_empty() {
+            self.text.extend([" ", &more.text]);
+        }
+        self.members.extend_from_slice(&more.members);
+    }
+}
+
+/// Which half of a [`Description`] is printed. Making the other would take as long again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    Text,
+    Json,
+}
+
+impl Form {
+    pub fn of(
+        self,
+        name: &'static str,
+        text: impl FnOnce(&mut String) -> fmt::Result,
+        members: impl FnOnce() -> Members,
+    ) -> Description {
+        /// Most lines are no longer, with their timestamp.
+        const LINE: usize = 80;
+        let mut description = Description { name, text: String::new(), members: Vec::new() };
+        if self == Self::Json {
+            description.members = members();
+        } else {
+            description.text.reserve(LINE);
+            text(&mut description.text).expect("a string takes any text");
+        }
+        description
     }
 }
 
 /// `None` for an event that has no line.
-pub(super) fn describe(event: &Event) -> Option<Description> {
-    let (name, text, members) = match *event {
-        Event::Gap(gap) => {
-            let address = gap.address.map(|address| format!("{address:#x}"));
-            ("gap", gap.to_string(), json!({ "cause": gap.cause.name(), "address": address }))
-        }
-        Event::Transfer(transfer) => ("data", transfer.to_string(), transfer_members(&transfer)),
+pub(super) fn describe(event: &Event, form: Form) -> Option<Description> {
+    Some(match *event {
+        Event::Gap(gap) => form.of(
+            "gap",
+            |text| write!(text, "{gap}"),
+            || vec![("cause", gap.cause.name().into()), ("address", hex(gap.address))],
+        ),
+        Event::Transfer(it) => form.of("data", |text| write!(text, "{it}"), || members_of(&it)),
         Event::TransfersSuppressed => {
-            ("data", "suppressed".to_owned(), json!({ "suppressed": true }))
+            form.of("data", |text| write!(text, "suppressed"), || vec![("suppressed", true.into())])
         }
-        Event::Instrumentation { level, value } => {
-            let value = format!("{value:#x}");
-            ("trcit", format!("EL{level} {value}"), json!({ "level": level, "value": value }))
-        }
+        Event::Instrumentation { level, value } => form.of(
+            "trcit",
+            |text| write!(text, "EL{level} {value:#x}"),
+            || vec![("level", level.into()), ("value", hex(Some(value)))],
+        ),
         _ => return None,
-    };
-    Some(Description::new(name, text, members))
+    })
 }
 
-fn transfer_members(transfer: &cstrace_decode::Transfer) -> Value {
-    let hex = |number: Option<u64>| number.map(|number| format!("{number:#x}"));
-    json!({
-        "instruction": hex(transfer.instruction),
-        "direction": transfer.direction.map(|direction| direction.name()),
-        "size": transfer.size,
-        "address": hex(transfer.address),
-        "value": hex(transfer.value.map(u64::from)),
-        "big_endian": transfer.big_endian,
-        "failed": transfer.failed,
-        "out_of_order": transfer.out_of_order,
-    })
+pub(super) fn hex(number: Option<u64>) -> Value {
+    number.map(|number| format!("{number:#x}")).into()
+}
+
+fn members_of(transfer: &cstrace_decode::Transfer) -> Members {
+    vec![
+        ("instruction", hex(transfer.instruction)),
+        ("direction", transfer.direction.map(|direction| direction.name()).into()),
+        ("size", transfer.size.into()),
+        ("address", hex(transfer.address)),
+        ("value", hex(transfer.value.map(u64::from))),
+        ("big_endian", transfer.big_endian.into()),
+        ("failed", transfer.failed.into()),
+        ("out_of_order", transfer.out_of_order.into()),
+    ]
 }

@@ -154,7 +154,12 @@ fn put_array<T>(items: &[T], out: &mut Vec<u8>, mut put: impl FnMut(&T, &mut Vec
 
 /// Also escapes the characters that JSON allows and a terminal would act on.
 fn put_value(value: &Value, out: &mut Vec<u8>) {
-    for character in value.to_string().chars() {
+    let start = out.len();
+    serde_json::to_writer(&mut *out, value).expect("a vector takes any value");
+    if out[start..].iter().all(|byte| matches!(byte, b' '..=b'~')) {
+        return;
+    }
+    for character in String::from_utf8_lossy(&out.split_off(start)).chars() {
         let mut bytes = [0; 4];
         let text = &*character.encode_utf8(&mut bytes);
         if matches!(character, ' '..='~') || printable(text) == text {

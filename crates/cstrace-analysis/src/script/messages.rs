@@ -2,14 +2,15 @@
 //! what they date, go on the lines before them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Write;
 use std::str::FromStr;
 
 use cstrace_capture::Stream;
 use cstrace_decode::{Event, ImageId, Message, Origin as Port, Sample, Vector, Watchpoint};
 use rustc_hash::FxHashMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::events::Description;
+use super::events::{Description, Form, Members, describe, hex};
 use crate::ordered::{Entry, Origin};
 use crate::symbols::Symbolizer;
 
@@ -105,6 +106,7 @@ pub(super) struct Transcript<'s, 'a> {
     symbols: &'s Symbolizer<'a>,
     /// Whether the lines have a column for the time.
     has_time: bool,
+    form: Form,
     streams: FxHashMap<Stream, Open>,
     /// The first `done` are complete, and the others wait for a timestamp.
     lines: VecDeque<Line<'a>>,
@@ -112,9 +114,14 @@ pub(super) struct Transcript<'s, 'a> {
 }
 
 impl<'s, 'a> Transcript<'s, 'a> {
-    pub fn new(options: &'s Messages, symbols: &'s Symbolizer<'a>, has_time: bool) -> Self {
+    pub fn new(
+        options: &'s Messages,
+        symbols: &'s Symbolizer<'a>,
+        has_time: bool,
+        form: Form,
+    ) -> Self {
         let (streams, lines) = Default::default();
-        Self { options, symbols, has_time, streams, lines, done: 0 }
+        Self { options, symbols, has_time, form, streams, lines, done: 0 }
     }
 
     /// Whether the entries of `stream` are for [`Self::take`].
@@ -152,21 +159,21 @@ impl<'s, 'a> Transcript<'s, 'a> {
             Event::LocalTimestamp { cycles, delay } => {
                 let cycles = *open.cycles.insert(open.cycles.unwrap_or(0).saturating_add(cycles));
                 let is_late = delay.packet || delay.timestamp;
-                let text = format!("{} cycle {cycles}", if is_late { "before" } else { "at" });
-                let members = json!({ "cycles": cycles, "delayed": is_late });
-                return self.date(origin, entry, Description::new("timestamp", text, members));
+                let date = self.form.of(
+                    "timestamp",
+                    |text| write!(text, "{} cycle {cycles}", if is_late { "before" } else { "at" }),
+                    || vec![("cycles", cycles.into()), ("delayed", is_late.into())],
+                );
+                return self.date(origin, entry, date);
             }
             Event::Timestamp { time, .. } => {
-                let date = Description::new(
-                    "timestamp",
-                    format!("at tick {time}"),
-                    json!({ "ticks": time }),
-                );
+                let text = |text: &mut String| write!(text, "at tick {time}");
+                let date = self.form.of("timestamp", text, || vec![("ticks", time.into())]);
                 return self.date(origin, entry, date);
             }
             Event::Gap(_) | Event::TraceEnd => {
                 self.end_all_text(origin, entry);
-                super::events::describe(&entry.event)
+                describe(&entry.event, self.form)
             }
             event => self.describe(event),
         };
@@ -198,8 +205,7 @@ impl<'s, 'a> Transcript<'s, 'a> {
             is_used = true;
             line.entry.is_measured |= in_column;
             if !in_column {
-                line.description.text += &format!(" {}", date.text);
-                line.description.members.extend(date.members.clone());
+                line.description.append(&date);
             }
         }
         if !is_used {
@@ -222,11 +228,13 @@ impl<'s, 'a> Transcript<'s, 'a> {
             self.end_text(origin, entry, port);
             // A flag that ends some text has done its job.
             if message.bits != 0 || !continues {
-                let mut members = port_members(port);
-                members["data"] =
-                    (message.bits != 0).then(|| format!("{:#x}", message.data)).into();
-                (members["bits"], members["marked"]) = (message.bits.into(), message.marked.into());
-                self.push(origin, entry, Description::new("message", message.to_string(), members));
+                let Message { data, bits, marked, .. } = message;
+                let members = || {
+                    let data = ("data", hex((bits != 0).then_some(data)));
+                    port_members(port, [data, ("bits", bits.into()), ("marked", marked.into())])
+                };
+                let line = self.form.of("message", |text| write!(text, "{message}"), members);
+                self.push(origin, entry, line);
             }
             return;
         }
@@ -258,10 +266,10 @@ impl<'s, 'a> Transcript<'s, 'a> {
             text += chunk.valid();
             text += &chunk.invalid().escape_ascii().to_string();
         }
-        let line = format!("{port} \"{}\"", text.trim_end_matches(['\n', '\r']));
-        let mut members = port_members(port);
-        members["text"] = text.into();
-        self.push(origin, entry, Description::new("text", line, members));
+        let trimmed = text.trim_end_matches(['\n', '\r']);
+        let line = |line: &mut String| write!(line, "{port} \"{trimmed}\"");
+        let members = || port_members(port, [("text", text.as_str().into())]);
+        self.push(origin, entry, self.form.of("text", line, members));
     }
 
     fn end_all_text(&mut self, origin: Origin<'a>, entry: &Entry) {
@@ -271,44 +279,47 @@ impl<'s, 'a> Transcript<'s, 'a> {
     }
 
     fn describe(&self, event: Event) -> Option<Description> {
-        let (name, members, place) = match event {
+        let line = |name, members: &dyn Fn() -> Members| {
+            let text = |text: &mut String| {
+                write!(text, "{event}")?;
+                let rest = text.strip_prefix(name).unwrap_or(text).trim_start();
+                text.drain(..text.len() - rest.len());
+                Ok(())
+            };
+            self.form.of(name, text, members)
+        };
+        let mut place = None;
+        let mut description = match event {
             Event::Sample(Sample::At { address, image }) => {
-                ("sample", json!({ "pc": format!("{address:#x}") }), image.zip(Some(address)))
+                place = image.zip(Some(address));
+                line("sample", &|| vec![("pc", hex(Some(address)))])
             }
             Event::Sample(sample) => {
                 let state = if sample == Sample::Asleep { "asleep" } else { "prohibited" };
-                ("sample", json!({ "state": state }), None)
+                line("sample", &|| vec![("state", state.into())])
             }
-            Event::Handler { vector, step } => {
+            Event::Handler { vector, step } => line("exception", &|| {
                 let number = if let Vector::M(number) = vector { Some(number) } else { None };
-                (
-                    "exception",
-                    json!({ "step": step.to_string(), "name": vector.to_string(), "number": number }),
-                    None,
-                )
+                let (step, name) = (step.to_string().into(), vector.to_string().into());
+                vec![("step", step), ("name", name), ("number", number.into())]
+            }),
+            Event::Watchpoint(hit) => {
+                place = hit.image.zip(hit.pc.map(|pc| pc.value.into()));
+                line("watchpoint", &|| watchpoint_members(&hit))
             }
-            Event::Watchpoint(hit) => (
-                "watchpoint",
-                watchpoint_members(&hit),
-                hit.image.zip(hit.pc.map(|pc| pc.value.into())),
-            ),
-            Event::CounterWrap(counters) => {
-                let text = counters.to_string();
-                ("counter", json!({ "wrapped": text.split(' ').skip(2).collect::<Vec<_>>() }), None)
-            }
-            Event::Frequency(hertz) => ("timestamp", json!({ "hertz": hertz }), None),
+            Event::CounterWrap(counters) => line("counter", &|| {
+                vec![("wrapped", counters.to_string().split(' ').skip(2).collect())]
+            }),
+            Event::Frequency(hertz) => line("timestamp", &|| vec![("hertz", hertz.into())]),
             Event::Custom { kind, value } => {
-                ("custom", json!({ "kind": kind, "value": format!("{value:#x}") }), None)
+                line("custom", &|| vec![("kind", kind.into()), ("value", hex(Some(value)))])
             }
-            Event::Trigger => ("trigger", json!({}), None),
+            Event::Trigger => line("trigger", &Vec::new),
             _ => return None,
         };
-        let text = event.to_string();
-        let text = text.strip_prefix(name).unwrap_or(&text).trim_start().to_owned();
-        let mut description = Description::new(name, text, members);
         if let Some(function) = place.and_then(|(image, address)| self.function(image, address)) {
-            description.text += &format!(" {function}");
-            description.members.insert("sym".to_owned(), function.into());
+            let members = || vec![("sym", function.as_str().into())];
+            description.append(&self.form.of("", |text| text.write_str(&function), members));
         }
         Some(description)
     }
@@ -319,16 +330,20 @@ impl<'s, 'a> Transcript<'s, 'a> {
     }
 }
 
-fn port_members(port: Port) -> Value {
-    match port {
-        Port::Port(port) => json!({ "port": port }),
-        Port::Channel { master, channel } => json!({ "master": master, "channel": channel }),
-    }
+fn port_members<const N: usize>(port: Port, others: [(&'static str, Value); N]) -> Members {
+    let (first, second) = match port {
+        Port::Port(port) => (("port", port.into()), None),
+        Port::Channel { master, channel } => {
+            (("master", master.into()), Some(("channel", channel.into())))
+        }
+    };
+    [first].into_iter().chain(second).chain(others).collect()
 }
 
-fn watchpoint_members(hit: &Watchpoint) -> Value {
-    let [pc, address, value] =
-        [hit.pc, hit.address, hit.value].map(|it| it.map(|it| it.to_string()));
+fn watchpoint_members(hit: &Watchpoint) -> Members {
+    let fields = [("pc", hit.pc), ("address", hit.address), ("value", hit.value)];
+    let fields = fields.map(|(name, field)| (name, field.map(|it| it.to_string()).into()));
     let access = hit.value.map(|_| if hit.is_write { "write" } else { "read" });
-    json!({ "comparator": hit.comparator, "pc": pc, "address": address, "access": access, "value": value })
+    let others = [("comparator", hit.comparator.into()), ("access", access.into())];
+    fields.into_iter().chain(others).collect()
 }

@@ -27,7 +27,7 @@ use crate::ordered::{Entry, Filter, Order, Ordered, Origin, Timebase};
 use crate::samples::{Branch, Itrace, Output, Place, Sample, Sampler};
 use crate::symbols::{Sources, Symbolizer};
 use batch::{Batch, Style};
-use events::Description;
+use events::{Description, Form};
 pub use fields::{Field, Fields};
 use messages::Transcript;
 pub use messages::{MessageFormat, Messages};
@@ -103,7 +103,8 @@ fn print_in<'a, S: Style<'a> + Send, E: From<Error> + From<io::Error>>(
 ) -> Result<Printed, E> {
     let (options, is_live) = (&setting.options, ordered.capture().is_live());
     let has_time = setting.timebase != Timebase::None && options.fields.has(Field::Time);
-    let mut transcript = Transcript::new(&options.messages, &setting.symbols, has_time);
+    let mut transcript =
+        Transcript::new(&options.messages, &setting.symbols, has_time, options.form());
     let mut sampler = Sampler::new(&ordered, &options.itrace)?;
     if options.fields.has(Field::CallIndent) {
         sampler.track_depth();
@@ -156,6 +157,12 @@ fn print_in<'a, S: Style<'a> + Send, E: From<Error> + From<io::Error>>(
         let has_execution = sampler.has_execution();
         Ok(Printed { samples: printer.samples, events: printer.events, has_execution, losses })
     })
+}
+
+impl Options {
+    fn form(&self) -> Form {
+        if self.json { Form::Json } else { Form::Text }
+    }
 }
 
 /// What the threads that format share.
@@ -300,6 +307,7 @@ impl<'a, S: Style<'a> + Send> Output for Printer<'_, '_, 'a, S> {
         if matches!(entry.event, Event::Gap(_)) && !self.options.itrace.errors {
             return Ok(());
         }
-        events::describe(&entry.event).map_or(Ok(()), |line| self.put_line(entry, line))
+        events::describe(&entry.event, self.options.form())
+            .map_or(Ok(()), |line| self.put_line(entry, line))
     }
 }
