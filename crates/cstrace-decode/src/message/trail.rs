@@ -153,7 +153,7 @@ impl<'a> Trail<'a> {
     #[inline(always)]
     pub fn each_notable(&self, mut visit: impl FnMut(usize)) {
         let mut found = [(0, 0); CHUNKS];
-        let len = widely!(self.find_notable(&mut found));
+        let len = self.find_notable(&mut found);
         // How many a chunk holds is unpredictable, so one loop takes those of all chunks.
         let mut next = 0;
         while let Some((number, bits)) = found[..len].get_mut(next) {
@@ -165,7 +165,6 @@ impl<'a> Trail<'a> {
     }
 
     /// Lists the chunks with notable bytes: the number of each, and a bit for each byte.
-    #[inline(always)]
     fn find_notable(&self, found: &mut [(usize, u64); CHUNKS]) -> usize {
         let mut len = 0;
         for (number, marks) in self.marks_by_chunk[..self.chunks.len()].iter().enumerate() {
@@ -192,6 +191,10 @@ fn column_sums(chunks: &[[u8; CHUNK]], value: impl Fn(u8) -> u8) -> u32 {
 
 #[inline(always)]
 fn notable_bits(marks: &[u8; CHUNK]) -> u64 {
-    let is_notable = marks.iter().map(|marks| marks & NOTABLE as u8 != 0);
-    is_notable.enumerate().fold(0, |bits, (at, is_notable)| bits | u64::from(is_notable) << at)
+    /// Multiplying by this gathers the lowest bit of each byte in the top byte.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    marks.as_chunks().0.iter().rev().fold(0, |bits, &word| {
+        let flags = u64::from_le_bytes(word) >> NOTABLE.ilog2() & (u64::MAX / 0xff);
+        bits << 8 | flags.wrapping_mul(GATHER) >> 56
+    })
 }
