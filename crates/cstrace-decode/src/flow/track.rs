@@ -82,7 +82,10 @@ impl Flow {
             node => Position::At(chart.bookmark.insert((pc(node), node)).0),
         };
         self.returns.set_level(level);
-        self.returns.update_newest(|entry| Node::behind(entry).map(pc));
+        // A link with no strides has no disguise, and so can lie above those that have.
+        let is_mixed = !Node(graph.blocks.len() as u32).can_have_strides();
+        self.returns
+            .update_newest(|entry| Node::behind(entry).map(pc).or(is_mixed.then_some(entry)));
     }
 }
 

@@ -59,18 +59,19 @@ impl<'a> Processes<'a> {
         BlockCache::new(Self { run, regions: Regions::default(), generation: 0 })
     }
 
-    /// A cache with so many blocks that it reads ahead, and has no strides for any more.
-    pub fn large_cache(run: &'a Execution) -> BlockCache<Self> {
+    /// A cache with so many blocks that it reads ahead, and has strides for only about `room`
+    /// more, which is a multiple of 16.
+    pub fn large_cache(run: &'a Execution, room: u64) -> BlockCache<Self> {
         let unit = encode::Config::ETM4;
         let mut writer = encode::Writer::new(&unit);
         writer.start(BALLAST, cstrace_encode::Context::AARCH64);
-        for _ in 0..1 << 14 {
+        for _ in room / 16..1 << 14 {
             writer.atoms("EEEEEEEEEEEEEEEE");
         }
         let (mut cache, mut sums) = (Self::cache(run), Sums::default());
         let mut decoder = etm4::Decoder::new(&decoder_config(&unit), Policy::default());
         decoder.decode(writer.bytes(), &mut cache, &mut sums);
-        assert_eq!(sums.taken_branches, 1 << 18);
+        assert_eq!(sums.taken_branches, (1 << 18) - room);
         cache
     }
 

@@ -208,7 +208,7 @@ impl Sink for Totals {
 #[test]
 fn a_large_cache_changes_nothing() {
     let cases = Vec::from_iter((0..100).map(|seed| Case::new(seed, seed % 4 == 0)));
-    let (cache, policy) = (&mut Processes::large_cache(&cases[0].run), Policy::default());
+    let (cache, policy) = (&mut Processes::large_cache(&cases[0].run, 0), Policy::default());
     for case in &cases {
         let (slow, mut totals) = (case.decode_slowly(policy), Totals::default());
         slow.iter().for_each(|&(offset, event)| totals.event(offset, event));

@@ -143,12 +143,27 @@ fn assert_fast_paths_agree_in(
 #[test]
 fn a_large_cache_changes_nothing_even_where_trace_is_damaged() {
     let cases = Vec::from_iter((0..200).map(|seed| Case::new(seed, &Options::random(seed))));
-    let cache = &mut Processes::large_cache(&cases[0].run);
+    let cache = &mut Processes::large_cache(&cases[0].run, 0);
     for (case, number) in cases.iter().zip(0..) {
         let mut stream = case.stream.clone();
         stream.iter_mut().step_by(301).skip(1).take(number % 3).for_each(|byte| *byte ^= 1);
         cache.memory.replace(&case.run);
         assert_fast_paths_agree_in(cache, case, &stream, Policy::default());
+    }
+}
+
+#[test]
+fn the_return_stack_is_the_same_where_only_some_blocks_have_strides() {
+    for seed in 0..6 {
+        let case = Case::with(seed, &Options::random(seed), |config| config.return_stack = true);
+        let mut caches = [case.cache(), Processes::large_cache(&case.run, 64)];
+        let mut decoders = [(); 2].map(|()| case.decoder(Policy::default()));
+        for piece in case.stream.repeat(2).chunks(97) {
+            for (decoder, cache) in decoders.iter_mut().zip(&mut caches) {
+                decoder.decode(piece, cache, &mut Events::default());
+            }
+            assert!(decoders[0] == decoders[1], "seed {seed}");
+        }
     }
 }
 
