@@ -38,7 +38,7 @@ pub fn write(path: &Path) -> Result<(), Error> {
     folder.publish(files.iter().map(write).collect::<Result<Vec<_>, _>>()?)
 }
 
-fn files() -> Vec<(String, Vec<u8>)> {
+pub(crate) fn files() -> Vec<(String, Vec<u8>)> {
     const IRQ: u16 = 14;
     let mut code = Assembler::new(0x40_0000, Isa::A64);
     code.label("main").filler(2);

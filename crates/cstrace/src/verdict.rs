@@ -114,7 +114,10 @@ mod tests {
     #[allow(deprecated)]
     fn a_reason_as_text_gives_the_same_verdict() {
         let folder = tempfile::tempdir().unwrap();
-        crate::demo::write(folder.path()).unwrap();
+        // Not as outputs, which another test in this process abandons.
+        for (name, bytes) in crate::demo::files() {
+            std::fs::write(folder.path().join(name), bytes).unwrap();
+        }
         let capture = Capture::open(folder.path(), &Default::default()).unwrap();
         let losses = [Loss { cause: "overflow", count: 1, ..Loss::default() }];
         for (filter, expected) in [
