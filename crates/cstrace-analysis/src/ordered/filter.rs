@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use cstrace_capture::{Capture, DecodeOptions, Error, FileId, Stream, Thread, Undecoded};
-use cstrace_decode::{Context, Event, Gap, ImageId, Sink};
+use cstrace_decode::{Context, Event, Gap, ImageId, Range, Sink};
 
 use super::{Sifter, thread_in};
 
@@ -195,6 +195,8 @@ pub(crate) enum Choice {
 pub(super) struct Selection {
     /// Other events go with the range before them.
     is_in_file: bool,
+    /// That range's.
+    image: Option<ImageId>,
     gap: Option<Choice>,
 }
 
@@ -214,7 +216,10 @@ impl Selection {
             if is_in_time && can_matter { Choice::Yes } else { Choice::No }
         };
         match event {
-            Event::Range(range) => self.is_in_file = criteria.has_image(capture, range.image),
+            Event::Range(Range { image: image @ Some(_), .. }) if *image == self.image => {}
+            Event::Range(Range { image, .. }) => {
+                (self.image, self.is_in_file) = (*image, criteria.has_image(capture, *image));
+            }
             Event::Gap(gap) => return *self.gap.insert(of_gap(gap)),
             Event::GapEnd { gap, .. } => return self.gap.unwrap_or_else(|| of_gap(gap)),
             Event::TraceEnd => return Choice::Yes,

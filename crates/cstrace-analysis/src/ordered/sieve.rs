@@ -61,6 +61,9 @@ pub(super) struct Sieve<'c, 'a, S, W, const SIFTS: bool> {
     is_quick: bool,
     /// The witness's, which while it is quick is that of ranges.
     choice: Choice,
+    /// The image of the latest event, if that was a range and more in it would fare the same, and
+    /// whether it was selected.
+    streak: Option<(ImageId, bool)>,
     mesh: Mesh<'c, 'a>,
     stream: Stream,
     clip: Clip,
@@ -84,9 +87,20 @@ impl<'c, 'a, S: Sink, W: Witness, const SIFTS: bool> Sieve<'c, 'a, S, W, SIFTS> 
             doubts.range = doubts.context || doubts.timestamp || mesh.sifts_files();
         }
         let (state, held) = (state.unwrap_or_default(), Vec::new());
-        let (is_quick, choice) = (false, Choice::Yes);
-        let mut sieve =
-            Self { selected, witness, is_quick, choice, mesh, stream, clip, state, doubts, held };
+        let (is_quick, choice, streak) = (false, Choice::Yes, None);
+        let mut sieve = Self {
+            selected,
+            witness,
+            is_quick,
+            choice,
+            streak,
+            mesh,
+            stream,
+            clip,
+            state,
+            doubts,
+            held,
+        };
         if SIFTS && !sieve.has_doubts() {
             sieve.set_pace();
         }
@@ -131,6 +145,7 @@ impl<'c, 'a, S: Sink, W: Witness, const SIFTS: bool> Sieve<'c, 'a, S, W, SIFTS> 
         let resumes = is_selected && state.is_interrupted;
         state.is_interrupted = !is_selected && (state.is_interrupted || is_flow(&event));
         let is_over = state.position >= self.clip.to;
+        self.streak = None;
 
         if self.doubts.range {
             self.state.is_over = is_over && !self.doubts.timestamp;
@@ -142,6 +157,12 @@ impl<'c, 'a, S: Sink, W: Witness, const SIFTS: bool> Sieve<'c, 'a, S, W, SIFTS> 
             self.witness.event(offset, Event::TraceEnd);
         } else {
             state.has_ended = matches!(event, Event::TraceEnd);
+            if let Event::Range(Range { image: Some(image), .. }) = event
+                && !self.is_quick
+                && !self.clip.has_edge_near(state.position)
+            {
+                self.streak = Some((image, is_selected));
+            }
             self.choose(choice);
             self.witness.event(offset, event);
             if resumes {
@@ -209,6 +230,16 @@ impl<S: Sink, W: Witness, const SIFTS: bool> Sink for Sieve<'_, '_, S, W, SIFTS>
         if !SIFTS || is_plain && self.is_quick && !self.state.is_over {
             self.witness.event(offset, event);
             if self.is_selected() {
+                self.selected.event(offset, event);
+            }
+        } else if let Some((image, is_selected)) = self.streak
+            && match event {
+                Event::Range(range) => range.image == Some(image),
+                _ => matches!(event, Event::CycleCount(_)),
+            }
+        {
+            self.witness.event(offset, event);
+            if is_selected {
                 self.selected.event(offset, event);
             }
         } else {
