@@ -43,7 +43,7 @@ static LOW_BITS: [u128; 256] = {
 };
 
 #[inline]
-fn scalar(frame: &Frame) -> (Frame, u16) {
+pub(super) fn scalar(frame: &Frame) -> (Frame, u16) {
     let (mut data, mut ids) = (*frame, 0);
     for at in (0..FRAME).step_by(2) {
         data[at] |= u8::from(is_flagged(frame, at));

@@ -1,7 +1,7 @@
 //! Takes four frames of one source at a time, on processors that can close up bytes by a mask.
 //!
 //! It only gives the [splitter](super::splitter) a start. That takes the same frames one by one,
-//! with SSE2, NEON or neither.
+//! with SSE2, NEON or neither, at half the speed. NEON has no such instruction.
 
 use super::Frame;
 
@@ -43,4 +43,49 @@ fn avx512(frames: &[Frame], id: u8, into: &mut [u8]) -> (usize, usize) {
         (taken, len) = (taken + 4, len + kept.count_ones() as usize);
     }
     (taken, len)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::unpack::scalar;
+    use super::super::{FRAME, Frame};
+
+    const ID: u8 = 0x10;
+
+    /// Most even bytes are data, a few restate the ID, and now and then one changes it.
+    fn frame() -> impl Strategy<Value = Frame> {
+        let even = prop_oneof![
+            400 => any::<u8>().prop_map(|byte| byte & !1),
+            50 => Just(ID << 1 | 1),
+            1 => any::<u8>(),
+        ];
+        prop::array::uniform8((even, any::<u8>()))
+            .prop_map(|pairs| bytemuck::cast(pairs.map(<[u8; 2]>::from)))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn it_equals_the_scalar_form(frames in prop::collection::vec(frame(), 0..40), room in 0..700usize) {
+            let mut got = vec![0; room];
+            let (taken, len) = super::unpack(&frames, ID, &mut got);
+            let mut expected = Vec::new();
+            for frame in &frames[..taken] {
+                let (data, ids) = scalar(frame);
+                for at in 0..FRAME - 1 {
+                    match ids >> at & 1 {
+                        0 => expected.push(data[at]),
+                        _ => prop_assert_eq!(frame[at] >> 1, ID),
+                    }
+                }
+            }
+            prop_assert_eq!(&got[..len], expected);
+        }
+    }
 }
