@@ -67,19 +67,13 @@ impl Tally {
 /// A kind of cause, and the image at fault.
 type Kind = (Discriminant<Cause>, Option<ImageId>);
 
-#[inline(always)]
-fn kind(gap: Gap) -> Kind {
-    (discriminant(&gap.cause), gap.image)
-}
-
 /// The gaps in a part of one stream.
 #[derive(Debug, Default)]
 pub struct Gaps {
     /// Each with its cause's name.
-    tallies: Vec<(Kind, &'static str, Tally)>,
-    places: FxHashMap<Kind, usize>,
-    /// The place of the latest gap's tally. Where code is missing, millions in a row share one.
-    latest: usize,
+    tallies: FxHashMap<Kind, (&'static str, Tally)>,
+    /// The latest gaps of one kind, which are not among those yet. Missing code gives millions.
+    latest: Option<(Kind, &'static str, Tally)>,
     contradictions: Contradictions,
 }
 
@@ -88,7 +82,7 @@ impl Gaps {
     #[inline(always)]
     pub fn begin(&mut self, offset: u64, gap: Gap) {
         self.contradictions.take(offset, gap);
-        let tally = self.tally(kind(gap), gap.cause.name());
+        let tally = self.tally(gap);
         tally.count += 1;
         tally.first.get_or_insert((offset, gap));
         if let Cause::Elided { instructions: Some(instructions), .. } = gap.cause {
@@ -100,7 +94,7 @@ impl Gaps {
     #[inline(always)]
     pub fn end(&mut self, gap: Gap, bytes: u64) {
         if bytes != 0 {
-            self.tally(kind(gap), gap.cause.name()).bytes += bytes;
+            self.tally(gap).bytes += bytes;
         }
     }
 
@@ -118,16 +112,19 @@ impl Gaps {
     }
 
     /// Adds the next gaps of the same stream.
-    pub(crate) fn extend(&mut self, later: Self) {
-        for (kind, cause, tally) in later.tallies {
-            self.tally(kind, cause).add(tally);
+    pub(crate) fn extend(&mut self, mut later: Self) {
+        self.settle();
+        later.settle();
+        for (kind, (cause, tally)) in later.tallies {
+            self.add(kind, cause, tally);
         }
         self.contradictions.extend(later.contradictions);
     }
 
     /// How much trace lay in the gaps that have ended.
     pub(crate) fn bytes(&self) -> u64 {
-        self.tallies.iter().map(|(.., tally)| tally.bytes).sum()
+        let latest = self.latest.iter().map(|(.., tally)| tally);
+        self.tallies.values().map(|(_, tally)| tally).chain(latest).map(|it| it.bytes).sum()
     }
 
     /// Takes a PC sample that lies in no image, in a capture that has images.
@@ -137,21 +134,27 @@ impl Gaps {
     }
 
     #[inline(always)]
-    fn tally(&mut self, kind: Kind, cause: &'static str) -> &mut Tally {
-        if self.tallies.get(self.latest).is_none_or(|(latest, ..)| *latest != kind) {
-            self.turn_to(kind.0, kind.1, cause);
+    fn tally(&mut self, gap: Gap) -> &mut Tally {
+        let kind = (discriminant(&gap.cause), gap.image);
+        if self.latest.as_ref().is_some_and(|(latest, ..)| *latest != kind) {
+            self.settle();
         }
-        &mut self.tallies[self.latest].2
+        &mut self.latest.get_or_insert_with(|| (kind, gap.cause.name(), Tally::default())).2
     }
 
-    /// It takes the kind in parts, which stay in registers.
     #[inline(never)]
-    fn turn_to(&mut self, cause: Discriminant<Cause>, image: Option<ImageId>, name: &'static str) {
-        self.latest = self.places.get(&(cause, image)).copied().unwrap_or_else(|| {
-            self.places.insert((cause, image), self.tallies.len());
-            self.tallies.push(((cause, image), name, Tally::default()));
-            self.tallies.len() - 1
-        });
+    fn settle(&mut self) {
+        if let Some((kind, cause, tally)) = self.latest.take() {
+            self.add(kind, cause, tally);
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, kind: Kind, cause: &'static str, later: Tally) {
+        match self.tallies.get_mut(&kind) {
+            Some((_, tally)) => tally.add(later),
+            None => _ = self.tallies.insert(kind, (cause, later)),
+        }
     }
 }
 
@@ -171,12 +174,15 @@ struct Group {
 
 impl Ledger {
     /// Adds the next gaps of `source`.
-    pub fn add(&mut self, capture: &Capture, source: SourceId, gaps: Gaps) {
+    pub fn add(&mut self, capture: &Capture, source: SourceId, mut gaps: Gaps) {
+        gaps.settle();
         self.contradictions.extend(gaps.contradictions);
         // Two placements of one file become one group, whose first gap is the earlier.
-        let mut gaps = gaps.tallies;
-        gaps.sort_by_key(|&((_, image), _, tally)| (tally.first.map(|(offset, _)| offset), image));
-        for ((_, image), cause, tally) in gaps {
+        let mut gaps: Vec<_> = gaps.tallies.into_iter().collect();
+        gaps.sort_by_key(|&((_, image), (_, tally))| {
+            (tally.first.map(|(offset, _)| offset), image)
+        });
+        for ((_, image), (cause, tally)) in gaps {
             let file = image.map(|image| capture.locate(image, 0).0);
             let new =
                 Group { tally: Tally::default(), first_source: source, by_source: BTreeMap::new() };
