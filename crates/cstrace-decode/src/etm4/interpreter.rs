@@ -126,6 +126,9 @@ impl Interpreter {
         sink: &mut S,
     ) -> bool {
         self.speculation.settle();
+        if cache.is_scattered() {
+            self.flow.fetch(cache, sink.takes_summaries());
+        }
         while !sink.is_full() {
             let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());
             if speculation.has_settled_atoms() {

@@ -44,7 +44,7 @@ impl Interpreter {
                     left = replay_known(track, left, packets, sink).err().unwrap_or(Atoms::NONE);
                 });
                 let may_drift = GAPS && (flow.is_in_gap() || !left.is_empty());
-                let drift = |drift: &mut Drift<'_>| {
+                let drift = |drift: &mut Drift<'_, '_>| {
                     left = replay_absent(drift, left, packets, sink).err().unwrap_or(Atoms::NONE);
                 };
                 if !(may_drift && flow.on_drift(cache, drift)) {
@@ -110,7 +110,7 @@ fn replay<S: Sink, const RETURN_STACK: bool>(
 /// [`replay_known`], in a gap.
 #[inline(never)]
 fn replay_absent<S: Sink>(
-    drift: &mut Drift<'_>,
+    drift: &mut Drift<'_, '_>,
     left: Atoms,
     Packets { input, history, cycle_counts }: &mut Packets<'_, '_>,
     sink: &mut S,
@@ -171,9 +171,6 @@ pub(super) fn replay_settled<S: Sink>(
     is_scattered: bool,
     sink: &mut S,
 ) {
-    if is_scattered {
-        track.fetch();
-    }
     loop {
         let (entries, others) = speculation.settled();
         let by_strides = sink.takes_summaries() && !is_scattered;
@@ -202,7 +199,7 @@ pub(super) fn replay_settled<S: Sink>(
 /// The same for a drift.
 #[inline(never)]
 pub(super) fn pass_settled<S: Sink>(
-    drift: &mut Drift<'_>,
+    drift: &mut Drift<'_, '_>,
     speculation: &mut Speculation,
     sink: &mut S,
 ) {

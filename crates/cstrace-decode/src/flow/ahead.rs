@@ -3,6 +3,7 @@
 //! Each edge that is missing costs a trip through the walker. Once the graph has outgrown the
 //! host's caches, such a trip costs more than reading blocks that may never run.
 
+use super::atlas::Atlas;
 use super::block::{Block, Stop};
 use super::cache::{Graph, Node};
 use super::prefetch::prefetch;
@@ -30,10 +31,7 @@ impl BlockCache<dyn Memory + '_> {
         let mut block = graph.blocks[first.index()];
         let (start, mut furthest) = (block.end, 0);
         let code = self.memory.code(scope.view, start);
-        for ahead in (0..LINES).map(|line| 64 * line) {
-            prefetch(code.bytes, ahead);
-            chart.atlas.prefetch(Pc(start.wrapping_add(ahead as u64)));
-        }
+        fetch(code.bytes, Pc(start), &chart.atlas);
         // The last is the one after those that are new, if that is known.
         let (mut nodes, mut len) = ([Node::NONE; MOST_BLOCKS + 1], 1);
         nodes[0] = first;
@@ -72,6 +70,15 @@ impl BlockCache<dyn Memory + '_> {
                 graph.record(node, false, Effect::of(&block, false, &scope.rules), find);
             }
         }
+    }
+}
+
+/// Fetches what is needed to read ahead in `code`, which is at `start`.
+#[inline]
+pub(super) fn fetch(code: &[u8], start: Pc, atlas: &Atlas) {
+    for ahead in (0..LINES).map(|line| 64 * line) {
+        prefetch(code, ahead);
+        atlas.prefetch(Pc(start.0.wrapping_add(ahead as u64)));
     }
 }
 

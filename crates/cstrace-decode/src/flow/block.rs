@@ -114,11 +114,16 @@ impl Block {
         memory.still_holds(scope.view, self.start, len, self.image)
     }
 
-    /// The gap that it starts, if it has no code at all.
+    /// Whether it has no code at all.
     #[inline(always)]
-    pub fn absence(&self) -> Option<Gap> {
-        let gap = Gap { cause: Cause::MissingCode, address: Some(self.start), image: self.image };
-        (self.stop == Stop::NoCode && self.instructions == 0).then_some(gap)
+    pub fn is_absent(&self) -> bool {
+        self.stop == Stop::NoCode && self.instructions == 0
+    }
+
+    /// The gap that it then starts.
+    #[inline(always)]
+    pub fn absence(&self) -> Gap {
+        Gap { cause: Cause::MissingCode, address: Some(self.start), image: self.image }
     }
 
     #[inline]

@@ -6,15 +6,18 @@ use super::block::Block;
 use super::cache::{Action, Graph};
 use super::index::Finder;
 use super::{Atoms, BlockCache, Flow, Follower, OpenGap, Pattern, Pc, Position};
-use crate::{Memory, Sink};
+use crate::{Event, Memory, Sink};
 
 /// A [`Flow`] off the ground. As a track does, it declines whatever it has no record of.
-pub(crate) struct Drift<'a> {
+pub(crate) struct Drift<'a, 'g> {
     /// `None` after the atoms that an address led to.
     at: Option<Pc>,
-    gap: OpenGap,
-    graph: &'a Graph,
-    index: Finder<'a>,
+    /// The gap that the flow was in, while that lasts.
+    first: &'a mut OpenGap,
+    /// The offset and the block of the gap that it has begun itself, which take fewer registers.
+    own: Option<(u64, &'g Block)>,
+    graph: &'g Graph,
+    index: Finder<'g>,
     has_opened_gap: bool,
 }
 
@@ -25,7 +28,7 @@ impl Flow {
     pub fn on_drift(
         &mut self,
         cache: &mut BlockCache<dyn Memory + '_>,
-        run: impl FnOnce(&mut Drift<'_>),
+        run: impl FnOnce(&mut Drift<'_, '_>),
     ) -> bool {
         let at = match self.position {
             _ if self.exception.is_some() => return false,
@@ -35,29 +38,31 @@ impl Flow {
         };
         let chart = self.context.and_then(|context| cache.directory.get(self.scope(&context).key));
         let index = chart.map_or(Finder::EMPTY, |chart| chart.index.finder());
+        let (was_in_gap, graph) = (self.is_in_gap(), &cache.graph);
         let mut drift =
-            Drift { at, gap: self.gap, graph: &cache.graph, index, has_opened_gap: false };
+            Drift { at, first: &mut self.gap, own: None, graph, index, has_opened_gap: false };
         run(&mut drift);
-        let Drift { at, gap, has_opened_gap, .. } = drift;
-        if !has_opened_gap && !self.is_in_gap() {
+        let Drift { at, own, has_opened_gap, .. } = drift;
+        if !has_opened_gap && !was_in_gap {
             return false;
         }
         if has_opened_gap {
+            self.gap = own.map_or_else(OpenGap::default, open);
             self.lose_way();
         }
-        (self.gap, self.position) = (gap, at.map_or(Position::Unknown, Position::At));
+        self.position = at.map_or(Position::Unknown, Position::At);
         cache.directory.expect_address();
         !self.is_in_gap()
     }
 }
 
-impl Drift<'_> {
+impl<'g> Drift<'_, 'g> {
     /// Lets `run` advance a copy, which the compiler can keep in registers.
     #[inline(always)]
-    pub fn locally<R>(&mut self, run: impl FnOnce(&mut Self) -> R) -> R {
-        let mut copy = Self { ..*self };
+    pub fn locally<R>(&mut self, run: impl FnOnce(&mut Drift<'_, 'g>) -> R) -> R {
+        let mut copy = Drift { first: &mut *self.first, ..*self };
         let result = run(&mut copy);
-        *self = copy;
+        (self.at, self.own, self.has_opened_gap) = (copy.at, copy.own, copy.has_opened_gap);
         result
     }
 
@@ -70,20 +75,25 @@ impl Drift<'_> {
         if !sink.trusts(block.image) {
             return Err(atoms);
         }
-        let gap = block.absence();
-        if gap.is_none() && self.graph.edge(node, taken).action == Action::AskWalker {
+        if !block.is_absent() && self.graph.edge(node, taken).action == Action::AskWalker {
             return Err(atoms);
         }
-        if let Some(end) = self.gap.end(offset) {
+        // The sink's code for its own gaps is compiled apart, as their cause is known.
+        if let Some(end) = self.own.take().and_then(|own| open(own).end(offset)) {
+            sink.event(offset, end);
+        } else if let Some(end) = self.first.end(offset) {
             sink.event(offset, end);
         }
-        sink.event(offset, self.gap.begin(offset, gap.ok_or(atoms)?));
-        (self.at, self.has_opened_gap) = (None, true);
+        if !block.is_absent() {
+            return Err(atoms);
+        }
+        sink.event(offset, Event::Gap(block.absence()));
+        (self.at, self.own, self.has_opened_gap) = (None, Some((offset, block)), true);
         Ok(())
     }
 }
 
-impl Follower for Drift<'_> {
+impl Follower for Drift<'_, '_> {
     #[inline(always)]
     fn try_follow<S: Sink>(
         &mut self,
@@ -97,7 +107,13 @@ impl Follower for Drift<'_> {
     /// In a gap, no address is held against the path.
     #[inline(always)]
     fn arrive<S: Sink>(&mut self, pc: Pc, _: &S) -> bool {
-        self.at = if self.gap.is_open() { Some(pc) } else { self.at };
-        self.gap.is_open()
+        let is_in_gap = self.own.is_some() || self.first.is_open();
+        self.at = if is_in_gap { Some(pc) } else { self.at };
+        is_in_gap
     }
+}
+
+#[inline(always)]
+fn open((offset, block): (u64, &Block)) -> OpenGap {
+    OpenGap(Some((offset, block.absence())))
 }

@@ -121,12 +121,6 @@ impl OpenGap {
     }
 
     #[inline(always)]
-    fn begin(&mut self, offset: u64, gap: Gap) -> Event {
-        self.0 = Some((offset, gap));
-        Event::Gap(gap)
-    }
-
-    #[inline(always)]
     fn end(&mut self, offset: u64) -> Option<Event> {
         let (start, gap) = self.0.take()?;
         Some(Event::GapEnd { gap, bytes: offset.saturating_sub(start) })

@@ -3,18 +3,21 @@
 //! A track would wait for memory at every indirect branch, one after another. But the trace has
 //! all their targets, so what a track needs at each can be fetched beforehand, all at once.
 
-use super::cache::Edge;
-use super::index::Finder;
+use super::cache::Graph;
 use super::prefetch::prefetch;
-use super::{BlockCache, Pc};
+use super::{BlockCache, Flow, Pc, ahead};
+use crate::Memory;
 
 /// It is scattered after so many stops at nodes that are too late to have strides, if they come
 /// at less than this distance on average.
 const STOPS: u64 = 16;
 const STOP_BYTES: u64 = 256;
 
-/// It then stays so for this many batches, before strides get another try.
-const BATCHES: u32 = 32;
+/// It then stays so for this many batches, before strides get another try. Each time that they last
+/// for fewer bytes than those batches had, the number doubles.
+const FEWEST_BATCHES: u64 = 32;
+const MOST_BATCHES: u64 = 4096;
+const BATCH_BYTES: u64 = 2048;
 
 /// The edges after a target are likely to be those of its function, and lie in so many cache lines.
 const LINES: usize = 5;
@@ -24,7 +27,11 @@ const NODES_PER_LINE: usize = 4;
 pub(super) struct Scatter {
     /// How many bytes short of that average the latest stops fell.
     debt: u64,
-    batches: u32,
+    /// The bytes that went by strides since it was last scattered, and for how many batches that was.
+    calm: u64,
+    stay: u64,
+    /// How many are left.
+    batches: u64,
     /// The addresses of a batch, until their code is fetched.
     targets: Vec<Pc>,
 }
@@ -34,15 +41,33 @@ impl Scatter {
     pub fn note(&mut self, run: u64, has_stopped: bool) -> bool {
         let more = if has_stopped { STOP_BYTES } else { 0 };
         self.debt = (self.debt.saturating_sub(run) + more).min(STOPS * STOP_BYTES);
-        self.batches = if has_stopped && self.debt == STOPS * STOP_BYTES { BATCHES } else { 0 };
+        (self.calm, self.batches) = (self.calm + run, 0);
+        if has_stopped && self.debt == STOPS * STOP_BYTES {
+            let is_relapse = std::mem::take(&mut self.calm) < self.stay * BATCH_BYTES;
+            self.stay = if is_relapse { MOST_BATCHES.min(2 * self.stay) } else { FEWEST_BATCHES };
+            self.batches = self.stay;
+        }
         self.batches != 0
     }
+}
 
+impl Flow {
     /// Fetches what the batch's targets need. In tight loops, the host waits for many at once.
-    pub fn fetch(&mut self, index: Finder<'_>, edges: &[[Edge; 2]]) {
-        self.targets.iter().for_each(|&pc| index.prefetch(pc));
-        for node in self.targets.drain(..).filter_map(|pc| index.get(pc)) {
-            (0..LINES).for_each(|line| prefetch(edges, node.index() + line * NODES_PER_LINE));
+    /// Code that is new to the cache is fetched only if it `may_read_ahead`.
+    pub fn fetch(&self, cache: &mut BlockCache<dyn Memory + '_>, may_read_ahead: bool) {
+        let BlockCache { graph: Graph { scatter, edges, .. }, directory, memory, .. } = cache;
+        let scope = self.context.as_ref().map(|context| self.scope(context));
+        let Some((scope, chart)) = scope.and_then(|it| Some((it, directory.get(it.key)?))) else {
+            return;
+        };
+        let index = chart.index.finder();
+        scatter.targets.iter().for_each(|&pc| index.prefetch(pc));
+        for pc in scatter.targets.drain(..) {
+            if let Some(node) = index.get(pc) {
+                (0..LINES).for_each(|line| prefetch(edges, node.index() + line * NODES_PER_LINE));
+            } else if may_read_ahead {
+                ahead::fetch(memory.code(scope.view, pc.address()).bytes, pc, &chart.atlas);
+            }
         }
     }
 }

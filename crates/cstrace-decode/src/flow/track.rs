@@ -101,11 +101,6 @@ impl Track<'_> {
         self.graph.scatter.note(bytes, is_stuck && !self.node.can_have_strides())
     }
 
-    /// Fetches the code of the cache's [next targets](BlockCache::next_targets).
-    pub fn fetch(&mut self) {
-        self.graph.scatter.fetch(self.index, &self.graph.edges);
-    }
-
     /// Lets `run` advance a copy, which the compiler can keep in registers. A loop runs faster
     /// still if `has_return_stack` is a constant.
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use super::block::{Block, Limit, Stop};
 use super::waypoint::Effect;
-use super::{Atoms, BlockCache, Data, Element, Flow, Pc, Position, Scope};
+use super::{Atoms, BlockCache, Data, Element, Flow, OpenGap, Pc, Position, Scope};
 use crate::isa::Condition;
 use crate::{
     Cause, Context, Event, Exception, ExceptionKind, Gap, Memory, Moment, Outcome, Range, Recovery,
@@ -184,8 +184,10 @@ impl<'a, 'm> Walker<'a, 'm> {
             return self.fail_check_at(scope, Cause::BadOpcode, block.end);
         }
         self.emit_range(block, Outcome::Sequential);
-        let gap =
-            block.absence().unwrap_or_else(|| self.gap_at(scope, Cause::MissingCode, block.end));
+        let gap = match block.is_absent() {
+            true => block.absence(),
+            false => self.gap_at(scope, Cause::MissingCode, block.end),
+        };
         self.open_gap(gap);
     }
 
@@ -458,8 +460,8 @@ impl<'a, 'm> Walker<'a, 'm> {
             matches!(gap.cause, Cause::NoSync | Cause::NoAddress | Cause::ReturnStack);
         if !self.flow.is_in_gap() || !is_consequence {
             self.close_gap();
-            let start = self.flow.gap.begin(self.offset, gap);
-            self.emit(start);
+            self.flow.gap = OpenGap(Some((self.offset, gap)));
+            self.emit(Event::Gap(gap));
         }
     }
 
