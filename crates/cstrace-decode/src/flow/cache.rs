@@ -168,11 +168,22 @@ impl Graph {
     pub fn node(&mut self, chart: &mut Chart, at: Location) -> Node {
         chart.atlas.find(at.into(), &self.blocks).unwrap_or_else(|vacancy| {
             let node = Node(self.blocks.len() as u32);
+            if self.blocks.len() == self.blocks.capacity() {
+                self.grow();
+            }
             self.blocks.push(Block::unread(at));
             self.edges.push([Edge::UNKNOWN; 2]);
             chart.atlas.fill(vacancy, node, &self.blocks);
             node
         })
+    }
+
+    /// Each move touches new pages, so few and large steps are cheaper while it is small.
+    #[cold]
+    fn grow(&mut self) {
+        let more = self.blocks.len() * if self.blocks.len() < 1 << 16 { 7 } else { 1 };
+        self.blocks.reserve_exact(more);
+        self.edges.reserve_exact(more);
     }
 
     /// The node to go on from at `pc`. Unless that is where decoding left off, the trace led there,
