@@ -127,7 +127,7 @@ impl Interpreter {
     ) -> bool {
         self.speculation.settle();
         if cache.is_scattered() {
-            self.flow.fetch(cache, sink.takes_summaries());
+            self.flow.fetch(cache);
         }
         while !sink.is_full() {
             let (speculation, is_scattered) = (&mut self.speculation, cache.is_scattered());

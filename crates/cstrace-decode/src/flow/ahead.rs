@@ -32,6 +32,7 @@ impl BlockCache<dyn Memory + '_> {
         let (start, mut furthest) = (block.end, 0);
         let code = self.memory.code(scope.view, start);
         fetch(code.bytes, Pc(start), &chart.atlas);
+        graph.scatter.note_new_code(scope.view, code.image, start);
         // The last is the one after those that are new, if that is known.
         let (mut nodes, mut len) = ([Node::NONE; MOST_BLOCKS + 1], 1);
         nodes[0] = first;
@@ -45,12 +46,7 @@ impl BlockCache<dyn Memory + '_> {
             }
             let next = block.next().location(scope.aarch64);
             nodes[len] = graph.node(chart, next);
-            let bytes = next
-                .address
-                .wrapping_sub(start)
-                .try_into()
-                .ok()
-                .and_then(|at| code.bytes.get(at..));
+            let bytes = from(code.bytes, start, next.address);
             if graph.blocks[nodes[len].index()].stop != Stop::Unread {
                 break;
             }
@@ -71,6 +67,12 @@ impl BlockCache<dyn Memory + '_> {
             }
         }
     }
+}
+
+/// The part of `code`, which is at `start`, from `address` on.
+#[inline(always)]
+pub(super) fn from(code: &[u8], start: u64, address: u64) -> Option<&[u8]> {
+    code.get(usize::try_from(address.wrapping_sub(start)).ok()?..)
 }
 
 /// Fetches what is needed to read ahead in `code`, which is at `start`.

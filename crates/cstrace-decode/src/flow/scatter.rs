@@ -6,7 +6,7 @@
 use super::cache::Graph;
 use super::prefetch::prefetch;
 use super::{BlockCache, Flow, Pc, ahead};
-use crate::Memory;
+use crate::{ImageId, Memory, View};
 
 /// It is scattered after so many stops at nodes that are too late to have strides, if they come
 /// at less than this distance on average.
@@ -34,9 +34,17 @@ pub(super) struct Scatter {
     batches: u64,
     /// The addresses of a batch, until their code is fetched.
     targets: Vec<Pc>,
+    /// The image that was last read ahead in, with the lowest address at which that was done.
+    new_code: Option<(View, Option<ImageId>, u64)>,
 }
 
 impl Scatter {
+    /// Learns that code was read ahead at `address`.
+    pub fn note_new_code(&mut self, view: View, image: Option<ImageId>, address: u64) {
+        let same = self.new_code.filter(|known| (known.0, known.1) == (view, image));
+        self.new_code = Some((view, image, same.map_or(address, |known| known.2.min(address))));
+    }
+
     #[inline(always)]
     pub fn note(&mut self, run: u64, has_stopped: bool) -> bool {
         let more = if has_stopped { STOP_BYTES } else { 0 };
@@ -53,20 +61,24 @@ impl Scatter {
 
 impl Flow {
     /// Fetches what the batch's targets need. In tight loops, the host waits for many at once.
-    /// Code that is new to the cache is fetched only if it `may_read_ahead`.
-    pub fn fetch(&self, cache: &mut BlockCache<dyn Memory + '_>, may_read_ahead: bool) {
+    pub fn fetch(&self, cache: &mut BlockCache<dyn Memory + '_>) {
         let BlockCache { graph: Graph { scatter, edges, .. }, directory, memory, .. } = cache;
         let scope = self.context.as_ref().map(|context| self.scope(context));
         let Some((scope, chart)) = scope.and_then(|it| Some((it, directory.get(it.key)?))) else {
             return;
+        };
+        // A target may never run, or be another process's, so the memory is not asked about it.
+        let (start, code) = match scatter.new_code {
+            Some((view, _, start)) if view == scope.view => (start, memory.code(view, start).bytes),
+            _ => (0, &[][..]),
         };
         let index = chart.index.finder();
         scatter.targets.iter().for_each(|&pc| index.prefetch(pc));
         for pc in scatter.targets.drain(..) {
             if let Some(node) = index.get(pc) {
                 (0..LINES).for_each(|line| prefetch(edges, node.index() + line * NODES_PER_LINE));
-            } else if may_read_ahead {
-                ahead::fetch(memory.code(scope.view, pc.address()).bytes, pc, &chart.atlas);
+            } else if let Some(code) = ahead::from(code, start, pc.address()) {
+                ahead::fetch(code, pc, &chart.atlas);
             }
         }
     }
