@@ -31,7 +31,8 @@ impl Flow {
         run: impl FnOnce(&mut Drift<'_, '_>),
     ) -> bool {
         let at = match self.position {
-            _ if self.exception.is_some() => return false,
+            // Even in a gap, an atom ends the transfers of the instruction before.
+            _ if self.exception.is_some() || self.rules.traces_data => return false,
             Position::At(pc) => Some(pc),
             Position::Unknown if self.is_in_gap() => None,
             _ => return false,

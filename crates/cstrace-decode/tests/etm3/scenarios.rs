@@ -210,3 +210,11 @@ fn a_flood_behind_an_instruction_is_not_stored() {
     decoder.decode(&trace, &mut cache, &mut events);
     assert_eq!(events.iter().filter(|(_, event)| *event == Event::Trigger).count(), 1000);
 }
+
+#[test]
+fn an_atom_in_a_gap_ends_the_transfers_before_it() {
+    let (no_code, padding) = ("00 00 00 00 00 80  08 01 00 30 00 00", "66 ".repeat(32));
+    let trace = [no_code, "84  26 80 80 80 80 02 07", "84 81 10  84 06 09", &padding];
+    let transfers = events(DATA, &[NOP], &trace).into_iter().filter(|it| it.contains("0x2000000"));
+    assert_eq!(transfers.count(), 1, "only the first has a known address");
+}
