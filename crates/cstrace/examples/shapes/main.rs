@@ -1,17 +1,21 @@
-//! Writes a snapshot for each hard shape of ETMv4 trace: `shapes FOLDER [MEGABYTES [CAPTURE]]`.
+//! Writes a snapshot for each hard shape of instruction trace: `shapes FOLDER [MEGABYTES [CAPTURE]]`.
 //!
 //! Most shapes trace one path in different ways. It is that of `CAPTURE`, or else of a random
 //! program.
 
+mod aarch32;
 mod paths;
 
 use std::error::Error;
 use std::mem::take;
 use std::path::PathBuf;
 
+use aarch32::Port;
+use cstrace::encode::containers::save;
 use cstrace::encode::containers::snapshot::{self, Buffer, Core, Dump, Format};
 use cstrace::encode::etm4::{self, Config};
-use cstrace::encode::frames::Formatter;
+use cstrace::encode::frames::{self, Formatter};
+use cstrace::encode::{Isa, etm3};
 use paths::Path;
 
 const PLAIN: Config = Config { sync_waits_for_atom: true, ..Config::ETM4 };
@@ -36,9 +40,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         // Every core sees the first one's memory.
         let mut code = path.code.clone();
         let buffers = parts.chunks(SOURCES).map(|parts| share(parts, take(&mut code), config));
-        std::fs::create_dir_all(folder.join(name))?;
-        let mut files = snapshot::files(&Vec::from_iter(buffers)).into_iter();
-        files.try_for_each(|(file, bytes)| std::fs::write(folder.join(name).join(file), bytes))
+        save(folder.join(name), &snapshot::files(&Vec::from_iter(buffers)))
     };
     let write = |name, path: &Path, config, cpus| write_seeded(name, path, config, cpus, None);
     let speculating = Config { max_speculation: 78, ..PLAIN };
@@ -56,7 +58,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("system-calls", &calls, identified, 1)?;
     calls.code.pop();
     write("missing-kernel", &calls, identified, 1)?;
-    write("missing-half", &path.with_code(|page| page % 2 == 0), PLAIN, 1)?;
+    let half = path.with_code(|page| page % 2 == 0);
+    write("missing-half", &half, PLAIN, 1)?;
+    write("missing-half-return-stack", &half, RETURN_STACK, 1)?;
+    write("missing-half-speculation", &half, speculating, 1)?;
     write("missing-all", &path.with_code(|page| page == 0), PLAIN, 1)?;
     write("3000-processes", &path.with_system_calls(1000, 3000), identified, 1)?;
     write("filtered", &path.with_filter(300), PLAIN, 1)?;
@@ -64,6 +69,28 @@ fn main() -> Result<(), Box<dyn Error>> {
     write("million-blocks", &Path::million_blocks(false), PLAIN, 1)?;
     write("million-skewed", &Path::million_blocks(true), PLAIN, 1)?;
     write("deep-recursion", &Path::recursion(10_000), RETURN_STACK, 1)?;
+    if !path.is_a64() {
+        return Ok(());
+    }
+
+    let (a32, t32) = (Port::new(&path, Isa::A32), Port::new(&path, Isa::T32));
+    write("a32", &a32.path, PLAIN, 1)?;
+    write("t32", &t32.path, PLAIN, 1)?;
+    for (protocol, plain) in [("etm3", etm3::Config::ETM3), ("ptm", etm3::Config::PTM)] {
+        let write = |shape: &str, port: &Port, code: &Path, config: etm3::Config| {
+            let once = port.trace(&config);
+            let stream: Vec<u8> = once.into_iter().cycle().take(bytes).collect();
+            let (bytes, core) =
+                (frames::format(config.trace_id, &stream), Core::etm3(&config, code.code.clone()));
+            let buffer = Buffer { format: Format::Coresight, bytes, cores: vec![core] };
+            save(folder.join(format!("{protocol}-{shape}")), &snapshot::files(&[buffer]))
+        };
+        write("a32", &a32, &a32.path, etm3::Config { return_stack: plain.is_ptm(), ..plain })?;
+        write("t32", &t32, &t32.path, plain)?;
+        write("cycle-accurate", &t32, &t32.path, etm3::Config { cycle_accurate: true, ..plain })?;
+        write("missing-half", &t32, &t32.path.with_code(|page| page % 2 == 0), plain)?;
+        write("missing-all", &t32, &t32.path.with_code(|page| page == 0), plain)?;
+    }
     Ok(())
 }
 

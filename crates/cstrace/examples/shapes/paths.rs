@@ -130,6 +130,10 @@ impl Path {
         Self { code: vec![Dump::new(program.address, program.bytes.clone())], steps: run.steps }
     }
 
+    pub fn is_a64(&self) -> bool {
+        self.steps.iter().all(|step| !matches!(step, Step::Waypoint(it) if it.at.isa != Isa::A64))
+    }
+
     /// With only the 64 KiB pages of code that `is_kept`. They count from the one where it starts.
     pub fn with_code(&self, is_kept: impl Fn(u64) -> bool) -> Self {
         const PAGE: u64 = 64 << 10;
