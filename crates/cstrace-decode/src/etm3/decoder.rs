@@ -60,18 +60,7 @@ impl Decoder {
         self.interpreter.expect_atoms();
         let is_ready = self.interpreter.drain(cache, sink);
         let flow = self.interpreter.flow().filter(|_| is_ready)?;
-        let mut rest = None;
-        let last = &mut history.target;
-        if flow.is_in_gap() {
-            flow.on_drift(cache, |drift| {
-                rest = replay::replay_each(config, drift, input, last, sink)
-            });
-        } else {
-            flow.on_track(cache, sink, |track, sink| {
-                rest = replay::replay(config, track, input, last, sink);
-            });
-        }
-        rest
+        replay::replay(config, flow, input, &mut history.target, cache, sink).err()
     }
 
     fn queue(&mut self, Rest { offset, atoms, cycles, address }: Rest) {

@@ -4,13 +4,15 @@ use super::address::Sequel;
 use super::atoms::{self, Header, Headers};
 use super::grammar::ptm_cycles;
 use super::interpreter::{EXECUTED, cycle_count};
-use super::{Config, Target, runs};
+use super::runs::{self, Runner};
+use super::{Config, Target};
 use crate::aligned::Reader;
-use crate::flow::{Follower, Pattern, Track};
+use crate::flow::{Drift, Flow, Follower, Pattern};
 use crate::parse::{WINDOW, window};
-use crate::{Atoms, Input, Pc, Sink};
+use crate::{Atoms, BlockCache, Input, Memory, Pc, Sink};
 
-/// The rest of a packet that a track began, in the order in which it applies.
+/// The rest of a packet that a follower began, in the order in which it applies.
+#[derive(Clone, Copy)]
 pub(super) struct Rest {
     pub offset: u64,
     pub atoms: Atoms,
@@ -29,35 +31,71 @@ pub(super) fn has_atoms(headers: &Headers, header: u8) -> bool {
     headers[usize::from(header)].is_some_and(|found| found.pattern != Pattern::EMPTY)
 }
 
-/// Follows `input`, whose first packet [`starts_with_atom`]. `last` is the latest address.
+/// Follows `input`, whose first packet [`starts_with_atom`], through code and through missing code.
+/// `last` is the latest address.
 #[inline(always)]
 pub(super) fn replay<S: Sink>(
     config: &Config,
-    track: &mut Track<'_>,
+    flow: &mut Flow,
     input: &mut Input<'_>,
     last: &mut Target,
+    cache: &mut BlockCache<dyn Memory + '_>,
     sink: &mut S,
-) -> Option<Rest> {
-    match !config.is_ptm() && sink.takes_totals() {
-        true => runs::replay(config, track, input, last, sink),
-        false => replay_each(config, track, input, last, sink),
+) -> Result<(), Rest> {
+    let mut done = Ok(());
+    loop {
+        flow.on_track(cache, sink, |track, sink| {
+            done = resume(config, track, done, input, last, sink);
+        });
+        let may_drift =
+            done.is_err() || input.bytes.first().is_some_and(|&it| starts_with_atom(config, it));
+        let drift =
+            |drift: &mut Drift<'_, '_>| done = resume(config, drift, done, input, last, sink);
+        if !(may_drift && flow.on_drift(cache, drift)) {
+            return done;
+        }
     }
 }
 
-/// The same, a packet at a time.
+/// Takes what the last follower left, and then the next packets.
 #[inline(always)]
-pub(super) fn replay_each<S: Sink>(
+fn resume<S: Sink>(
     config: &Config,
-    follower: &mut impl Follower,
+    follower: &mut impl Runner,
+    before: Result<(), Rest>,
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
-) -> Option<Rest> {
+) -> Result<(), Rest> {
+    if let Err(Rest { offset, atoms, cycles, address }) = before {
+        if !atoms.is_empty() {
+            let followed = follower.follow(Pattern::of_part(atoms), offset, sink);
+            followed.map_err(|atoms| Rest { offset, atoms, cycles, address })?;
+        }
+        finish(follower, offset, cycles, address, sink)?;
+    }
     match (config.is_ptm(), config.counts_cycles()) {
         (true, true) => ptm::<S, true>(config, follower, input, last, sink),
         (true, false) => ptm::<S, false>(config, follower, input, last, sink),
+        (false, _) if sink.takes_totals() => runs::replay(config, follower, input, last, sink),
         (false, true) => etm::<S, true>(config, follower, input, last, sink),
         (false, false) => etm::<S, false>(config, follower, input, last, sink),
+    }
+}
+
+/// Takes what comes after the atoms of the packet at `offset`.
+#[inline(always)]
+fn finish<S: Sink>(
+    follower: &mut impl Follower,
+    offset: u64,
+    cycles: u32,
+    address: Option<Pc>,
+    sink: &mut S,
+) -> Result<(), Rest> {
+    count_cycles(sink, offset, cycles);
+    match address.is_none_or(|pc| follower.arrive(pc, sink)) {
+        true => Ok(()),
+        false => Err(Rest { offset, atoms: Atoms::NONE, cycles: 0, address }),
     }
 }
 
@@ -88,9 +126,9 @@ fn ptm<S: Sink, const CYCLES: bool>(
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
-) -> Option<Rest> {
+) -> Result<(), Rest> {
     const ONE: Pattern = Pattern::of(EXECUTED).expect("every short sequence is a pattern");
-    let (headers, bytes, mut at, mut rest) = (atoms::headers(config), input.bytes, 0, None);
+    let (headers, bytes, mut at, mut rest) = (atoms::headers(config), input.bytes, 0, Ok(()));
     while let Some(window) = window(bytes, at)
         && !sink.is_full()
     {
@@ -117,12 +155,11 @@ fn ptm<S: Sink, const CYCLES: bool>(
             pc
         });
         if let Err(atoms) = follower.follow(pattern, offset, sink) {
-            rest = Some(Rest { offset, atoms, cycles, address });
+            rest = Err(Rest { offset, atoms, cycles, address });
             break;
         }
-        count_cycles(sink, offset, cycles);
-        if address.is_some_and(|pc| !follower.arrive(pc, sink)) {
-            rest = Some(Rest { offset, atoms: Atoms::NONE, cycles: 0, address });
+        if let Err(left) = finish(follower, offset, cycles, address, sink) {
+            rest = Err(left);
             break;
         }
     }
@@ -138,9 +175,9 @@ fn etm<S: Sink, const CYCLES: bool>(
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
-) -> Option<Rest> {
+) -> Result<(), Rest> {
     let (headers, alternative) = (atoms::headers(config), config.has_alternative_branches());
-    let (bytes, mut at, mut rest) = (input.bytes, 0, None);
+    let (bytes, mut at, mut rest) = (input.bytes, 0, Ok(()));
     // The cycles of a P-header that holds nothing else.
     let wait = |header: u8| match headers[usize::from(header)] {
         Some(Header { pattern: Pattern::EMPTY, cycles }) if CYCLES => Some(u32::from(cycles)),
@@ -173,7 +210,7 @@ fn etm<S: Sink, const CYCLES: bool>(
         let cycles = if CYCLES { cycles.into() } else { 0 };
         if let Err(atoms) = follower.follow(pattern, offset, sink) {
             at += 1;
-            rest = Some(Rest { offset, atoms, cycles, address: None });
+            rest = Err(Rest { offset, atoms, cycles, address: None });
             break;
         }
         count_cycles(sink, offset, cycles);

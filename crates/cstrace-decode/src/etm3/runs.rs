@@ -8,13 +8,13 @@ use super::atoms::{self, Header, Headers};
 use super::replay::{Rest, count_cycles, has_atoms, plain_branch};
 use super::{Config, Target};
 use crate::aligned::Reader;
-use crate::flow::{Follower, Track};
+use crate::flow::{Drift, Follower, Track};
 use crate::parse::{Window, window};
 use crate::{Atoms, Input, Sink};
 
 /// Consecutive P-headers.
 #[derive(Clone, Copy)]
-struct Run {
+pub(super) struct Run {
     /// A byte for each N, the oldest highest: how many atoms there are from the N before through
     /// it. The lowest byte counts the E atoms after the last.
     key: u64,
@@ -42,6 +42,11 @@ impl Run {
             len += 1;
         }
         (run, len)
+    }
+
+    #[inline(always)]
+    fn has_atoms(self) -> bool {
+        self.counts >= Self::EMPTY.counts + Self::ATOM
     }
 
     #[inline(always)]
@@ -81,55 +86,127 @@ const fn terms(headers: &Headers) -> Terms {
     terms
 }
 
-/// Follows `input`, whose first packet has atoms. It takes a P-header only when it sees the next
-/// instruction, which rules out a cancellation.
+/// A follower that can take a whole [`Run`].
+pub(super) trait Runner: Follower {
+    /// Lets [`take_runs`] advance a copy, which the compiler can keep in registers.
+    fn take_runs<S: Sink>(&mut self, runs: &mut Runs<'_>, sink: &mut S) -> Result<(), u32>;
+
+    /// Takes `run`, which is next in `runs`. If it cannot, returns how many atoms it followed.
+    fn take_run<S: Sink>(&mut self, run: Run, runs: &Runs<'_>, sink: &mut S) -> Result<(), u32>;
+}
+
+impl Runner for Track<'_> {
+    #[inline(always)]
+    fn take_runs<S: Sink>(&mut self, runs: &mut Runs<'_>, sink: &mut S) -> Result<(), u32> {
+        self.locally(false, |track| take_runs(track, runs, sink))
+    }
+
+    #[inline(always)]
+    fn take_run<S: Sink>(&mut self, run: Run, _: &Runs<'_>, sink: &mut S) -> Result<(), u32> {
+        if self.leap(run.key, sink) {
+            return Ok(());
+        }
+        self.locally(false, |track| follow_anew(run.key, track, sink))
+    }
+}
+
+impl Runner for Drift<'_, '_> {
+    #[inline(always)]
+    fn take_runs<S: Sink>(&mut self, runs: &mut Runs<'_>, sink: &mut S) -> Result<(), u32> {
+        self.locally(|drift| take_runs(drift, runs, sink))
+    }
+
+    /// Only the first atoms matter, since they start a gap or lie in one.
+    #[inline(always)]
+    fn take_run<S: Sink>(&mut self, run: Run, runs: &Runs<'_>, sink: &mut S) -> Result<(), u32> {
+        if !run.has_atoms() {
+            return Ok(());
+        }
+        let at = runs.bytes.iter().position(|&byte| has_atoms(runs.headers, byte));
+        let rest = &runs.bytes[at.expect("the run has atoms")..];
+        let header = runs.headers[usize::from(rest[0])].expect("a run holds only P-headers");
+        self.follow(header.pattern, runs.end - rest.len() as u64, sink).map_err(|_| 0)
+    }
+}
+
+/// The packets that come next, and what has been read of them.
+pub(super) struct Runs<'a> {
+    headers: &'static Headers,
+    terms: &'static Terms,
+    alternative: bool,
+    bytes: &'a [u8],
+    /// The offset after `bytes`.
+    end: u64,
+    target: Target,
+    cycles: u32,
+}
+
+/// Follows `input`. It takes a P-header only when it sees the next instruction, which rules out a
+/// cancellation.
 #[inline(never)]
 pub(super) fn replay<S: Sink>(
     config: &Config,
-    track: &mut Track<'_>,
+    runner: &mut impl Runner,
     input: &mut Input<'_>,
     last: &mut Target,
     sink: &mut S,
-) -> Option<Rest> {
+) -> Result<(), Rest> {
     static TERMS: [Terms; 2] = [terms(&atoms::TABLES[0]), terms(&atoms::TABLES[1])];
-    let (headers, terms) = (atoms::headers(config), &TERMS[usize::from(config.counts_cycles())]);
-    let (alternative, offset) = (config.has_alternative_branches(), input.offset);
-    let (mut bytes, mut target, mut cycles) = (input.bytes, *last, 0);
-    let followed = track.locally(false, |track| {
-        while cycles < u32::MAX / 2 && !sink.is_full() {
-            let (run, len) = Run::read(terms, bytes);
-            let Some(window) = window(bytes, len) else { break };
-            let mut reader = Reader::new(window);
-            reader.len = 0;
-            let mut branch = None;
-            if window[0] & 1 != 0 {
-                let Some(found) = plain_branch(&mut reader, target, alternative) else { break };
-                branch = Some(found);
-            }
-            if !instruction_is_next(terms, window, reader.len) {
+    let mut runs = Runs {
+        headers: atoms::headers(config),
+        terms: &TERMS[usize::from(config.counts_cycles())],
+        alternative: config.has_alternative_branches(),
+        bytes: input.bytes,
+        end: input.offset + input.bytes.len() as u64,
+        target: *last,
+        cycles: 0,
+    };
+    let followed = runner.take_runs(&mut runs, sink);
+    count_cycles(sink, input.offset, runs.cycles);
+    *last = runs.target;
+    input.advance(input.bytes.len() - runs.bytes.len());
+    match followed {
+        Ok(()) | Err(0) => Ok(()),
+        Err(done) => Err(stop_after(done, runs.headers, input, sink)),
+    }
+}
+
+#[inline(always)]
+fn take_runs<S: Sink>(
+    runner: &mut impl Runner,
+    runs: &mut Runs<'_>,
+    sink: &mut S,
+) -> Result<(), u32> {
+    let Runs { headers, terms, alternative, .. } = *runs;
+    while runs.cycles < u32::MAX / 2 && !sink.is_full() {
+        let (run, len) = Run::read(terms, runs.bytes);
+        let Some(window) = window(runs.bytes, len) else { break };
+        let mut reader = Reader::new(window);
+        reader.len = 0;
+        let mut branch = None;
+        if window[0] & 1 != 0 {
+            let Some(found) = plain_branch(&mut reader, runs.target, alternative) else { break };
+            branch = Some(found);
+        }
+        if !instruction_is_next(terms, window, reader.len) {
+            break;
+        }
+        runner.take_run(run, runs, sink)?;
+        (runs.bytes, runs.cycles) = (&runs.bytes[len..], runs.cycles + run.cycles());
+        if let Some((next, pc)) = branch {
+            if !runner.arrive(pc, sink) {
                 break;
             }
-            follow(run, track, sink)?;
-            (bytes, cycles) = (&bytes[len..], cycles + run.cycles());
-            if let Some((next, pc)) = branch {
-                if !track.arrive(pc, sink) {
-                    break;
-                }
-                (bytes, target) = (&bytes[reader.len..], next);
-            }
+            (runs.bytes, runs.target) = (&runs.bytes[reader.len..], next);
         }
-        // The last instruction of this run is left to the interpreter.
-        let run = &bytes[..Run::read(terms, bytes).1];
-        let len = run.iter().rposition(|&byte| has_atoms(headers, byte)).unwrap_or(0);
-        let (run, _) = Run::read(terms, &run[..len]);
-        follow(run, track, sink)?;
-        (bytes, cycles) = (&bytes[len..], cycles + run.cycles());
-        Ok(())
-    });
-    count_cycles(sink, offset, cycles);
-    *last = target;
-    input.advance(input.bytes.len() - bytes.len());
-    followed.err().map(|done| stop_after(done, headers, input, sink))
+    }
+    // The last instruction of this run is left to the interpreter.
+    let run = &runs.bytes[..Run::read(terms, runs.bytes).1];
+    let len = run.iter().rposition(|&byte| has_atoms(headers, byte)).unwrap_or(0);
+    let (run, _) = Run::read(terms, &run[..len]);
+    runner.take_run(run, runs, sink)?;
+    (runs.bytes, runs.cycles) = (&runs.bytes[len..], runs.cycles + run.cycles());
+    Ok(())
 }
 
 /// Whether the P-headers from `at` on come to an atom within `window`.
@@ -141,25 +218,18 @@ fn instruction_is_next(terms: &Terms, window: &Window, at: usize) -> bool {
         || window.iter().skip(at).map(counts).find(|it| !is_wait(it)).is_some_and(|it| it != 0)
 }
 
-/// If it cannot follow all the atoms of `run`, returns how many it followed.
-#[inline(always)]
-fn follow<S: Sink>(run: Run, track: &mut Track<'_>, sink: &mut S) -> Result<(), u32> {
-    if track.leap(run.key, sink) {
-        return Ok(());
-    }
-    track.locally(false, |track| follow_anew(run.key, track, sink))
-}
-
 #[cold]
 #[inline(never)]
 fn follow_anew<S: Sink>(key: u64, track: &mut Track<'_>, sink: &mut S) -> Result<(), u32> {
     const MOST_ATOMS: u32 = 30;
-    let stretches = key.to_be_bytes().into_iter().zip(1..).flat_map(|(len, place)| {
-        let (len, fails) = (u32::from(len), place < size_of_val(&key));
-        (0..len).step_by(MOST_ATOMS as usize).map(move |done| {
-            let count = (len - done).min(MOST_ATOMS);
-            Atoms::new(count, !(u32::from(fails && done + count == len) << (count - 1)))
-        })
+    let (mut left, mut places) = (key, u64::BITS / 8 - key.leading_zeros() / 8);
+    let stretches = std::iter::from_fn(|| {
+        let place = places.checked_sub(1)?;
+        let len = u32::from((left >> (8 * place)) as u8);
+        let count = len.min(MOST_ATOMS);
+        left -= u64::from(count) << (8 * place);
+        places -= u32::from(count == len);
+        Some(Atoms::new(count, !(u32::from(place != 0 && count == len) << count >> 1)))
     });
     track.leap_anew(key, stretches, sink)
 }

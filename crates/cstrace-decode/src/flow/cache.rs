@@ -126,6 +126,10 @@ impl BlockCache<dyn Memory + '_> {
                 // Its first image cannot vouch for all of it.
                 block.image = None;
             }
+            // A drift must find it, even if only direct branches lead there.
+            if block.is_absent() {
+                chart.index.insert(at.into(), node);
+            }
             self.graph.edges[node.index()] = [Edge::UNKNOWN; 2];
         }
         (node, *block, is_new)
