@@ -64,6 +64,13 @@ impl<'a> Batch<'a> {
         self.records.push(Record::SideBand(record, name));
     }
 
+    /// Takes all the records of `other`.
+    pub fn append(&mut self, other: &mut Self) {
+        self.records.append(&mut other.records);
+        self.branches.append(&mut other.branches);
+        self.callers.append(&mut other.callers);
+    }
+
     #[inline(always)]
     pub fn is_full(&self) -> bool {
         self.records.len() + self.branches.len() / 4 + self.callers.len() >= LINES

@@ -1,7 +1,6 @@
 //! Formats batches on other threads, and writes them in order.
 
 use std::io::{self, Write};
-use std::mem::take;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::Scope;
 
@@ -60,12 +59,13 @@ impl<'a, 'o, S: Style<'a> + Send> Pipeline<'a, 'o, S> {
             batch.format(&mut self.style);
             return self.out.write_all(&batch.text);
         }
-        let worker = &self.workers[self.sent % self.workers.len()];
-        worker.to.send(take(batch)).map_err(|_| stopped())?;
+        let is_busy = self.sent - self.written == DEPTH * self.workers.len();
+        let mut parcel = if is_busy { self.write_oldest()? } else { Batch::default() };
+        // A worker's cache holds the parcel. One copy takes it back far faster than many small
+        // stores, where the two cores share no cache.
+        parcel.append(batch);
+        self.workers[self.sent % self.workers.len()].to.send(parcel).map_err(|_| stopped())?;
         self.sent += 1;
-        if self.sent - self.written == DEPTH * self.workers.len() {
-            *batch = self.write_oldest()?;
-        }
         Ok(())
     }
 
