@@ -8,6 +8,7 @@
 //! gaps, where there is no code.
 
 mod ahead;
+mod arrivals;
 mod atlas;
 mod block;
 mod cache;

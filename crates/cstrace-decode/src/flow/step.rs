@@ -4,7 +4,7 @@ use super::Pattern;
 use super::cache::{Graph, Node};
 
 /// A stride or a single edge. Numbers go up by one as steps are first taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Step(pub u32);
 
 impl Step {

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::BlockCache;
+use super::arrivals::Arrivals;
 use super::cache::{Graph, Node};
 use super::step::Step;
 use crate::{Context, Outcome, Range};
@@ -31,12 +32,12 @@ pub struct TalliedBlock {
     pub failed: u64,
 }
 
-/// Sums wrap, since a count can be taken back.
 #[derive(Default)]
 pub(super) struct Counters {
     steps: Vec<u64>,
-    /// By the step that ends at an indirect branch, and the target.
-    arrivals: FxHashMap<u64, u64>,
+    pub arrivals: Arrivals,
+    /// The first step of the latest passage. In a track, it would take a register from the loop.
+    pub first: Step,
     /// How many passages ended with each node's taken direct branch.
     ends: FxHashMap<u32, u64>,
     /// What earlier graphs counted.
@@ -60,20 +61,6 @@ impl Counters {
     #[cold]
     fn make_room(&mut self, step: Step) {
         self.steps.resize((step.index() + 1).next_multiple_of(64), 0);
-    }
-
-    #[inline(always)]
-    pub fn arrive(&mut self, from: Step, to: Node, count: i64) {
-        let key = u64::from(from.0) << 32 | u64::from(to.0);
-        match self.arrivals.get_mut(&key) {
-            Some(sum) => *sum = sum.wrapping_add_signed(count),
-            None => self.arrive_first(key, count),
-        }
-    }
-
-    #[cold]
-    fn arrive_first(&mut self, key: u64, count: i64) {
-        self.arrivals.insert(key, count.cast_unsigned());
     }
 }
 
@@ -103,7 +90,7 @@ impl Counters {
         let (node, taken) = graph.walk(last).last()?;
         let edge = graph.edge(node, taken);
         match (edge.next.is_indirect(), position.is_indirect()) {
-            (true, false) => self.arrive(last, position, -1),
+            (true, false) => self.arrivals.take_back(last, position),
             (false, _) if taken => *self.ends.entry(node.0).or_default() += 1,
             _ => {}
         }
@@ -111,7 +98,7 @@ impl Counters {
     }
 
     fn take_tally(&mut self, graph: &Graph) -> Tally {
-        let Self { steps, arrivals, ends, retired: mut tally } = std::mem::take(self);
+        let Self { steps, arrivals, ends, retired: mut tally, .. } = std::mem::take(self);
         if steps.is_empty() {
             return tally;
         }
@@ -138,9 +125,9 @@ impl Counters {
                 let is_direct = edge.outcome == Outcome::Taken && !edge.next.is_indirect();
                 is_direct.then_some((Node(node), edge.next, count))
             });
-        let indirect = arrivals.into_iter().filter_map(|(key, count)| {
-            Some((graph.walk(Step((key >> 32) as u32)).last()?.0, Node(key as u32), count))
-        });
+        let indirect = arrivals
+            .into_sums()
+            .filter_map(|(from, to, count)| Some((graph.walk(from).last()?.0, to, count)));
         let branches = direct.chain(indirect).filter(|&(_, _, count)| count != 0);
         let position = |node: Node| positions[node.index()];
         tally

@@ -20,8 +20,7 @@ pub(crate) struct Track<'a> {
     returns: ReturnStack<&'a mut Ring>,
     has_return_stack: bool,
     context: &'a Context,
-    /// The first and the latest step that it tallied.
-    first: Step,
+    /// The latest step that it tallied.
     last: Step,
 }
 
@@ -59,19 +58,17 @@ impl Flow {
             returns: self.returns.lend(),
             has_return_stack: self.rules.return_stack,
             context,
-            first: Step::NONE,
             last: Step::NONE,
         };
         run(&mut track, sink);
-        let (Track { node, first, last, .. }, level) = (&track, track.returns.level());
-        let (node, first, last) = (*node, *first, *last);
+        let (node, last, level) = (track.node, track.last, track.returns.level());
         if takes_stretches {
             sink.swap_notes(notes);
         }
         if last != Step::NONE
             && let Some(last) = counters.end_passage(graph, last, node, *context)
         {
-            let first = &graph.blocks[graph.steps.start(first).node.index()];
+            let first = &graph.blocks[graph.steps.start(counters.first).node.index()];
             sink.passage(first.start, first.image, last);
         }
         let pc = |node: Node| graph.blocks[node.index()].pc();
@@ -119,7 +116,7 @@ impl Track<'_> {
         };
         let result = run(&mut copy);
         let level = copy.returns.level();
-        (self.node, self.first, self.last) = (copy.node, copy.first, copy.last);
+        (self.node, self.last) = (copy.node, copy.last);
         self.returns.set_level(level);
         result
     }
@@ -275,17 +272,17 @@ impl Track<'_> {
         if !sink.tallies_indirect_branches() {
             return;
         }
-        self.last = step;
-        if self.first == Step::NONE {
-            self.first = self.last;
+        if self.last == Step::NONE {
+            self.counters.first = step;
         }
+        self.last = step;
     }
 
     /// Goes to `target`, from an indirect branch or from `target` itself.
     #[inline(always)]
     fn land<S: Sink + ?Sized>(&mut self, target: Node, sink: &S) {
         if sink.tallies_indirect_branches() && self.node.is_indirect() && self.last != Step::NONE {
-            self.counters.arrive(self.last, target, 1);
+            self.counters.arrivals.count(self.last, target);
         }
         self.node = target;
     }
