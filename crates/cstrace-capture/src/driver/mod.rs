@@ -13,9 +13,9 @@ mod feed;
 mod reader;
 mod segment;
 mod supply;
+mod threads;
 
 use std::collections::{BTreeMap, HashMap};
-use std::panic::resume_unwind;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 use cstrace_decode::{BlockCache, Config, Decoder, Policy, Sink, Tally};
@@ -159,7 +159,7 @@ impl Capture {
             advanced: Condvar::new(),
             most_ahead: 4 * threads as u64,
         };
-        on_threads(self, threads, || driver.work())?;
+        threads::run(threads, || driver.work()).in_file(self.path())?;
         self.verify_images()?;
         let failure = lock(&driver.progress).failure.take();
         failure.map_or_else(|| Ok(lock(&driver.feed).0.take_undecoded()), Err)
@@ -169,22 +169,6 @@ impl Capture {
         let config = self.source(stream.source).protocol.config();
         config.expect("the feed only counts the bytes of unsupported sources")
     }
-}
-
-/// Runs `work` on each of so many threads, of which the caller is one.
-fn on_threads<T: Send>(
-    capture: &Capture,
-    threads: usize,
-    work: impl Fn() -> T + Sync,
-) -> Result<Vec<T>, Error> {
-    std::thread::scope(|scope| {
-        let others = (1..threads).map(|_| std::thread::Builder::new().spawn_scoped(scope, &work));
-        let others = others.collect::<Result<Vec<_>, _>>().in_file(capture.path())?;
-        let own = work();
-        let joined = others.into_iter().map(|other| other.join());
-        let joined = joined.map(|done| done.unwrap_or_else(|panic| resume_unwind(panic)));
-        Ok(joined.chain([own]).collect())
-    })
 }
 
 type Cache<'a> = BlockCache<CaptureMemory<'a>>;

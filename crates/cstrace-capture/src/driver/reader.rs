@@ -11,7 +11,8 @@ use cstrace_decode::{BlockCache, Decoder, Event, Policy, Sink};
 use super::feed::Feed;
 use super::segment::Segment;
 use super::supply::{Next, Supply};
-use super::{Cache, DecodeOptions, Undecoded};
+use super::{Cache, DecodeOptions, Undecoded, threads};
+use crate::error::InFile;
 use crate::{BufferId, Capture, Result, SourceId, Stop, Stream};
 
 /// Many streams can be open at once, each with a segment or two.
@@ -69,7 +70,7 @@ impl<'a> Reader<'a> {
             stop.during(|| done.collect::<Result<Vec<_>>>())
         };
         let mut done = Vec::new();
-        for share in super::on_threads(capture, options.threads.min(count), work)? {
+        for share in threads::run(options.threads.min(count), work).in_file(capture.path())? {
             done.extend(share?);
         }
         done.sort_by_key(|(number, _)| *number);
