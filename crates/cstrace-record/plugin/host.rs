@@ -57,12 +57,27 @@ pub fn thread_name() -> Vec<u8> {
     name.into_iter().take_while(|&byte| byte != 0).collect()
 }
 
-/// Whether this thread blocks `signal`, which is from 1 to 31.
-pub fn is_blocked(signal: usize) -> bool {
+/// Signals 1 to 32, a bit each, that this thread blocks.
+pub fn blocked() -> u32 {
     let mut mask: Opaque = [0; _];
     // SAFETY: `mask` has room for the set, and nothing changes.
     unsafe { pthread_sigmask(0, null(), &mut mask) };
-    mask[0] >> (signal - 1) & 1 == 1
+    mask[0] as u32
+}
+
+/// The same for the code that a handler interrupted. `None` on a host whose layout is not known.
+///
+/// # Safety
+///
+/// `context` is the handler's `ucontext_t`.
+pub unsafe fn blocked_in(context: *mut c_void) -> Option<u32> {
+    let offset = match std::env::consts::ARCH {
+        "x86_64" => 296,
+        "aarch64" => 40,
+        _ => return None,
+    };
+    // SAFETY: the caller's promise. `uc_sigmask` lies there.
+    Some(unsafe { *context.byte_add(offset).cast::<usize>() } as u32)
 }
 
 /// Puts `handler` in the place of QEMU's for `signal`, having first given that to `keep`.
@@ -71,7 +86,10 @@ pub fn replace_handler(signal: c_int, handler: Handler, keep: impl FnOnce(Handle
     let mut action: Opaque = [0; _];
     // SAFETY: `action` has room for the structure, and QEMU's handlers all take `SA_SIGINFO`.
     unsafe {
-        if sigaction(signal, null(), &mut action) == 0 && action[0] > SIG_IGN {
+        if sigaction(signal, null(), &mut action) == 0
+            && action[0] > SIG_IGN
+            && action[0] != handler as usize
+        {
             keep(std::mem::transmute::<usize, Handler>(action[0]));
             action[0] = handler as usize;
             sigaction(signal, &action, null_mut());

@@ -6,13 +6,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Once, OnceLock};
 
 use crate::channel::{Arrival, Progress};
+use crate::thread::Thread;
 use crate::{code, host, plugin};
 
 const SIGBUS: usize = 7;
 const SIGSEGV: usize = 11;
 /// With SIGILL, SIGTRAP and SIGFPE.
 const RAISED_BY_INSTRUCTIONS: [usize; 5] = [4, 5, SIGBUS, 8, SIGSEGV];
+const SIGRTMIN: usize = 32;
 const SIGNALS: usize = 65;
+/// From catching a signal until it delivers it, QEMU blocks all others. Only then is signal 32
+/// among them, which the C library keeps for itself.
+const CAUGHT: u32 = 1 << 31;
 
 static HANDLERS: [AtomicU64; SIGNALS] = [const { AtomicU64::new(0) }; _];
 /// Whether the host blocks the signal while its handler runs.
@@ -39,7 +44,10 @@ pub fn note_action(signal: u64, address: u64) {
         }
     };
     // QEMU renumbers real-time signals, and never blocks the two that it needs itself.
-    let is_masked = flags & SA_NODEFER == 0 && signal < 32 && ![SIGBUS, SIGSEGV].contains(&signal);
+    let is_standard = signal < SIGRTMIN;
+    let is_masked = flags & SA_NODEFER == 0 && is_standard && ![SIGBUS, SIGSEGV].contains(&signal);
+    let on_host = if is_standard { signal..signal + 1 } else { SIGRTMIN..SIGNALS };
+    on_host.for_each(watch);
     IS_MASKED[signal].store(is_masked, Relaxed);
     // A handler that is taken away may still have a signal on its way to it.
     if handler > 1 {
@@ -62,7 +70,7 @@ pub fn arrival(address: u64) -> Arrival {
 fn arrival_at_handler(address: u64) -> Arrival {
     let is_masked = |signal: &usize| IS_MASKED[*signal].load(Relaxed);
     let served = (1..SIGNALS).filter(|&signal| HANDLERS[signal].load(Relaxed) == address);
-    let possible = served.filter(|signal| !is_masked(signal) || host::is_blocked(*signal));
+    let possible = served.filter(|signal| !is_masked(signal) || blocked() >> (signal - 1) & 1 == 1);
     match possible.max_by_key(is_masked) {
         Some(signal) if RAISED_BY_INSTRUCTIONS.contains(&signal) => Arrival::Fault,
         Some(_) => Arrival::Signal,
@@ -70,30 +78,43 @@ fn arrival_at_handler(address: u64) -> Arrival {
     }
 }
 
-static QEMU_HANDLERS: [OnceLock<host::Handler>; SIGSEGV + 1] = [const { OnceLock::new() }; _];
+/// The signals that the program blocks in this thread.
+fn blocked() -> u32 {
+    let mask = host::blocked();
+    let before = Thread::known().map_or(0, |thread| thread.slot.blocked.load(Relaxed));
+    if mask & CAUGHT != 0 && before & CAUGHT != 0 { before } else { mask }
+}
 
-/// Steps in front of the handlers with which QEMU catches the program's bad accesses. They are
-/// installed after the plugin is, and never again.
+static QEMU_HANDLERS: [OnceLock<host::Handler>; SIGNALS] = [const { OnceLock::new() }; _];
+
+/// Watches the program's bad accesses. QEMU's handlers for those are installed after the plugin
+/// is, and never again.
 pub fn watch_faults() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        for signal in [SIGBUS, SIGSEGV] {
-            host::replace_handler(signal as c_int, on_fault, |old| {
-                _ = QEMU_HANDLERS[signal].set(old)
-            });
-        }
-    });
+    ONCE.call_once(|| [SIGBUS, SIGSEGV].into_iter().for_each(watch));
+}
+
+/// Steps in front of the handler with which QEMU catches the host's `signal`.
+fn watch(signal: usize) {
+    host::replace_handler(signal as c_int, on_signal, |old| _ = QEMU_HANDLERS[signal].set(old));
 }
 
 /// QEMU's handler may jump out of this one, so nothing here may need dropping.
-extern "C" fn on_fault(signal: c_int, info: *mut c_void, context: *mut c_void) {
-    // SAFETY: a `siginfo_t` starts with three integers. The last is positive if a fault sent it.
-    let is_fault = unsafe { *info.cast::<c_int>().add(2) } > 0;
+extern "C" fn on_signal(signal: c_int, info: *mut c_void, context: *mut c_void) {
+    // SAFETY: both come from the kernel. A `siginfo_t` starts with three integers, of which the
+    // last is positive if the kernel raised the signal.
+    let (code, blocked) = unsafe { (*info.cast::<c_int>().add(2), host::blocked_in(context)) };
+    let is_fault = code > 0 && [SIGBUS, SIGSEGV].contains(&(signal as usize));
     // Thread-local storage may allocate, which a signal handler must not.
     let (channel, tid) = (plugin().channel, host::gettid());
     let used = channel.slots.iter().take(channel.slots_used.load(Relaxed) as usize);
-    for slot in used.filter(|slot| is_fault && slot.tid.load(Relaxed) == tid) {
-        slot.progress.fetch_or(Progress::FAULTED.into(), Relaxed);
+    // A slot that the thread has left keeps its ID until the recorder frees it.
+    for slot in used.filter(|slot| slot.tid.load(Relaxed) == tid) {
+        if is_fault {
+            slot.progress.fetch_or(Progress::FAULTED.into(), Relaxed);
+        } else if let Some(blocked) = blocked {
+            slot.blocked.store(blocked | CAUGHT, Relaxed);
+        }
     }
     if let Some(handler) = QEMU_HANDLERS[signal as usize].get() {
         handler(signal, info, context);

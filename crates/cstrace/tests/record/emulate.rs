@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use cstrace::Event;
+use cstrace::decode::Range;
+use cstrace::decode::isa::Class;
 
 use crate::oracle::{Program, Trace};
 use crate::{Ended, command_in};
@@ -178,6 +180,12 @@ fn check_events(compiler: &str, options: &str) {
         let ids: BTreeSet<_> = trace.ranges().map(|range| range.context.context_id).collect();
         assert_eq!(ids.len(), threads, "{what}");
     }
+    // A signal often comes just as its handler is called, and the call must not be taken for it.
+    let (ended, trace) = program.record(options, "call-handler");
+    let is_call = |range: &&Range| range.last.class == Class::IndirectCall;
+    let (main, ranges) = (program.symbol("main"), trace.ranges());
+    let calls = ranges.filter(is_call).filter(|range| main.contains(&range.start)).count();
+    assert_eq!(calls.to_string(), ended.ok().out.trim());
     for what in ["generate", "patch"] {
         let log = program.log(options, what);
         program.record(options, what).1.assert_is(&log, what);

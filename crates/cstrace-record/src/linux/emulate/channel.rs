@@ -42,6 +42,8 @@ pub struct Slot {
     pub parent_tid: AtomicU32,
     /// A [`Progress`] through the latest block.
     pub progress: AtomicU32,
+    /// Signals 1 to 32, a bit each, that it blocked when QEMU last caught one.
+    pub blocked: AtomicU32,
     /// Events written.
     pub head: AtomicU64,
     /// Events read.

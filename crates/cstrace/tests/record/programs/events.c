@@ -1,4 +1,4 @@
-/* What breaks the flow of a program. The argument picks one. Each prints how often `counted` ran. */
+/* What breaks the flow of a program. The argument picks one. Each prints how many calls it counted. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <setjmp.h>
@@ -61,6 +61,13 @@ int main(int argc, char **argv) {
         }
         setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
         clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0});
+    } else if (!strcmp(what, "call-handler")) {
+        void (*volatile handler)(int) = on_timer;
+        signal(SIGALRM, on_timer);
+        setitimer(ITIMER_REAL, &(struct itimerval){{0, 700}, {0, 700}}, NULL);
+        for (; signals < 200; calls++)
+            handler(0);
+        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
     } else if (!strcmp(what, "recover")) {
         signal(SIGSEGV, on_fault);
         if (!sigsetjmp(recovery, 1))
