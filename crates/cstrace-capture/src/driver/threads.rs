@@ -8,7 +8,7 @@ use std::thread::{Builder, scope, yield_now};
 pub(super) fn run<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> io::Result<Vec<T>> {
     let home = cpu::current();
     let work_elsewhere = || {
-        cpu::leave(home);
+        home.into_iter().for_each(cpu::leave);
         work()
     };
     scope(|scope| {
@@ -29,25 +29,33 @@ pub(super) fn run<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> io::R
 /// to move it. That is a quarter of the time of a usual decode.
 #[cfg(target_os = "linux")]
 mod cpu {
-    pub use rustix::thread::sched_getcpu as current;
-    use rustix::thread::{sched_getaffinity, sched_setaffinity};
+    use nix::sched::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+    use nix::unistd::Pid;
+
+    const THIS_THREAD: Pid = Pid::from_raw(0);
+
+    pub fn current() -> Option<usize> {
+        sched_getcpu().ok()
+    }
 
     /// Moves this thread off `cpu` if it is there and may run elsewhere. It is free to return.
     pub fn leave(cpu: usize) {
-        if current() == cpu
-            && let Ok(allowed) = sched_getaffinity(None)
+        if current() == Some(cpu)
+            && let Ok(allowed) = sched_getaffinity(THIS_THREAD)
         {
             let mut others = allowed;
-            others.unset(cpu);
-            _ = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
+            _ = others
+                .unset(cpu)
+                .and_then(|()| sched_setaffinity(THIS_THREAD, &others))
+                .and_then(|()| sched_setaffinity(THIS_THREAD, &allowed));
         }
     }
 }
 
 #[cfg(not(target_os = "linux"))]
 mod cpu {
-    pub fn current() -> usize {
-        0
+    pub fn current() -> Option<usize> {
+        None
     }
 
     pub fn leave(_: usize) {}

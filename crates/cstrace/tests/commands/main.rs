@@ -86,3 +86,15 @@ fn the_demo_runs_twice_and_spares_other_files() {
     assert!(shell.run("demo").err.contains("cstrace-demo: holds other files"));
     assert_eq!(fs::read(shell.path("cstrace-demo/trace.ini")).unwrap(), b"mine");
 }
+
+#[test]
+#[ignore = "needs valgrind"]
+fn the_command_is_clean_under_valgrind() {
+    let shell = Shell::new();
+    for words in ["check demo --threads 2", "script demo --threads 2"] {
+        let mut valgrind = shell.command(Path::new("valgrind"), "-q --error-exitcode=9");
+        let output = valgrind.arg(cstrace()).args(words.split(' ')).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_eq!(output.stdout, shell.run(words).out.as_bytes());
+    }
+}
