@@ -8,9 +8,9 @@ workload=$WORKLOADS/gzip
 export DPKG_DEB_COMPRESSOR_TYPE=none
 
 # Most dependencies are those that the tests were built with. What must be built is not optimised.
-cheaply=(--config profile.dev.opt-level=1 --config 'profile.dev.debug="line-tables-only"')
+cheaply=(--config profile.dev.opt-level=1 --config profile.dev.debug=false)
 for crate in crates/* nix parquet rustix; do
-  cheaply+=(--config="profile.dev.package.${crate#*/}".{opt-level=0,debug=false})
+  cheaply+=(--config="profile.dev.package.${crate#*/}.opt-level=0")
 done
 export CHEAPLY=${cheaply[*]} CARGO_TARGET_DIR=$PWD/target CARGO_INCREMENTAL=0
 cargo() {
